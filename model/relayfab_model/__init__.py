@@ -1,0 +1,1 @@
+"""The reference model. It never imports Amaranth or cocotb."""

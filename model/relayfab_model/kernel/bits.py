@@ -1,0 +1,46 @@
+"""Sets of ports as bit masks, so that an idle port costs nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import overload
+
+from relayfab_model.kernel.jit import hot, step
+
+
+def lowest(mask: int) -> int:
+    """The index of the lowest set bit."""
+    return int(mask & -mask).bit_length() - 1
+
+
+@overload(lowest)
+def _compiled_lowest(mask):  # type: ignore[no-untyped-def]
+    implementation: Callable[[Any], Any] = lambda mask: trailing_zeros(mask)  # noqa: E731
+    return implementation
+
+
+@hot
+def has(mask: int, index: int) -> int:
+    return mask >> index & 1
+
+
+@hot
+def with_bit(mask: int, index: int, value: int) -> int:
+    return mask & ~(1 << index) | int(value != 0) << index
+
+
+@step
+def population(mask: int) -> int:
+    count = 0
+    while mask:
+        mask &= mask - 1
+        count += 1
+    return count
+
+
+@step
+def next_in_turn(requests: int, previous: int) -> int:
+    """Round robin: the first request above the previous winner, else the lowest."""
+    later = requests >> previous + 1 << previous + 1
+    return lowest(later if later else requests)

@@ -1,0 +1,144 @@
+"""Where replies and PARTIALs come to rest, each in the cell that was reserved for it."""
+
+from typing import Annotated
+
+from relayfab_model.kernel.bits import has, lowest, next_in_turn, with_bit
+from relayfab_model.kernel.jit import hot, step
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.buffer import Buffer
+from relayfab_model.relay.parts.bus import Bus
+from relayfab_model.relay.parts.cell_pool import CellPool, build_cell_pool, give_back, take_cell
+from relayfab_model.relay.parts.fifo import Fifo, build_fifo, pop, push
+from relayfab_model.relay.parts.header import get
+from relayfab_model.relay.parts.ram import Ram, RamPlan
+from relayfab_model.relay.parts.receiver import (
+    NOWHERE,
+    Receiver,
+    build_receiver,
+    intact,
+    keep,
+    take,
+)
+from relayfab_model.relay.parts.splitter import Control
+from relayfab_model.spec import numbers, wire
+from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters
+
+FREE, AWAITED, ARRIVED, LANDED = range(4)
+"""A cell's life. LANDED is ARRIVED once the combiner has noticed."""
+
+_canonical_bf16 = step(numbers.canonical_bf16)
+
+
+class Landing(Record):
+    receiver: Receiver
+    pool: CellPool
+    arrivals: Fifo
+
+
+class Landings(Record):
+    """One at each port. A cell's id is `port × cells + cell`."""
+
+    cells: int
+    states: int
+    owners: int
+    lengths: int
+    pulsing: int
+    waiting: int
+    previous: int
+    at: Annotated[list[Landing], MAX_PORTS]
+
+
+def build_landings(landings: Landings, bus: Bus, plan: RamPlan, parameters: RelayParameters) -> None:
+    cells = landings.cells = parameters.landing_cells
+    landings.states = plan.table(parameters.ports * cells)
+    landings.owners = plan.table(parameters.ports * cells)
+    landings.lengths = plan.table(parameters.ports * cells)
+    bus.ready = (1 << parameters.ports) - 1
+    for port in range(parameters.ports):
+        landing = landings.at[port]
+        # A node at the depth limit has no children, but it has a host.
+        levels = parameters.depth_limit + (port >= parameters.degree)
+        build_receiver(landing.receiver, plan, parameters.header.bare, parameters.chunk_flits)
+        build_cell_pool(landing.pool, plan, cells=cells, levels=levels)
+        build_fifo(landing.arrivals, plan, cells)
+
+
+@step
+def reserve(landings: Landings, ram: Ram, port: int, depth: int, job: int, length: int) -> int:
+    cell = take_cell(landings.at[port].pool, ram.tables, depth)
+    place = port * landings.cells + cell
+    ram.tables[landings.states + place] = AWAITED
+    ram.tables[landings.owners + place] = job
+    ram.tables[landings.lengths + place] = length
+    return cell
+
+
+@step
+def vacate(landings: Landings, ram: Ram, port: int, cell: int) -> None:
+    ram.tables[landings.states + port * landings.cells + cell] = FREE
+    give_back(landings.at[port].pool, ram.tables, cell)
+
+
+@step
+def notice(landings: Landings, ram: Ram, waiting: int) -> int:
+    """The next arrived cell, in turn, from the ports that were `waiting` when the cycle began."""
+    port = landings.previous = next_in_turn(waiting, landings.previous)
+    place = pop(landings.at[port].arrivals, ram.tables)
+    landings.waiting = with_bit(landings.waiting, port, landings.at[port].arrivals.count)
+    ram.tables[landings.states + place] = LANDED
+    return place
+
+
+@step
+def _settle(landings: Landings, control: Control, ram: Ram, port: int, stride: int) -> None:
+    receiver = landings.at[port].receiver
+    cell = get(ram.flits, receiver.header, wire.CELL)
+    place = port * landings.cells + cell
+    if receiver.opened:
+        if get(ram.flits, receiver.header, wire.EPOCH) != control.epoch:
+            control.stale += 1
+        elif (
+            receiver.whole_header
+            and get(ram.flits, receiver.header, wire.ENTRIES) == 0
+            and cell < landings.cells
+            and ram.tables[landings.states + place] == AWAITED
+            and ram.tables[landings.lengths + place] == get(ram.flits, receiver.header, wire.LENGTH)
+        ):
+            keep(receiver, ram, cell * stride)
+        else:
+            control.malformed += 1
+    if receiver.closed and receiver.kept:
+        if intact(receiver, ram):
+            ram.tables[landings.states + place] = ARRIVED
+            push(landings.at[port].arrivals, ram.tables, place)
+            landings.waiting |= 1 << port
+        else:
+            control.malformed += 1
+    receiver.opened = receiver.closed = 0
+
+
+@step
+def _store(ram: Ram, to: int, data: int) -> None:
+    # A lone operand never meets an adder, so NaNs are made canonical on the way in.
+    for word in range(ram.flit_words):
+        ram.flits[to + word] = _canonical_bf16(int(ram.flits[data + word]))
+
+
+@hot
+def step_landings(
+    landings: Landings, bus: Bus, buffers: list[Buffer], control: Control, ram: Ram
+) -> None:
+    pulsing = landings.pulsing
+    landings.pulsing = 0
+    ports = bus.valid | pulsing
+    while ports:
+        port = lowest(ports)
+        ports &= ports - 1
+        receiver = landings.at[port].receiver
+        if has(pulsing, port):
+            _settle(landings, control, ram, port, buffers[port].stride)
+        if has(bus.valid, port):
+            address = take(receiver, ram, bus.flit[port], has(bus.last, port))
+            if ram.payloads and address != NOWHERE:
+                _store(ram, buffers[port].flits + address * ram.flit_words, bus.flit[port])
+            landings.pulsing |= (receiver.opened | receiver.closed) << port

@@ -1,0 +1,95 @@
+"""The reduction unit: BF16 chunks in, one after another; FP32 sums inside; one BF16 chunk out."""
+
+import numpy as np
+
+from relayfab_model.kernel.bits import has
+from relayfab_model.kernel.jit import hot, step
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.ram import BLANK, Ram, RamPlan
+from relayfab_model.spec import numbers
+
+_round_to_bf16 = step(numbers.round_to_bf16)
+
+
+class Reducer(Record):
+    """Its pipeline is a read of the accumulator, the adder's stages, and an output register."""
+
+    output_stage: int
+    accumulators: int
+    """FP32 bit patterns, in the tables."""
+    results: int
+    result_head: int
+    result_tail: int
+    index: int
+    adding: int
+    """The operand now entering is not the first of its sum."""
+    occupied: int
+    finals: int
+    lasts: int
+
+
+def build_reducer(reducer: Reducer, plan: RamPlan, *, chunk_flits: int, adder_latency: int) -> None:
+    reducer.output_stage = adder_latency + 1
+    reducer.accumulators = plan.table(chunk_flits * plan.flit_words if plan.payloads else 0)
+    reducer.results = plan.payload(reducer.output_stage + 1)
+
+
+@hot
+def sum_valid(reducer: Reducer) -> int:
+    return has(reducer.finals, reducer.output_stage)
+
+
+@hot
+def sum_last(reducer: Reducer) -> int:
+    return has(reducer.lasts, reducer.output_stage)
+
+
+@hot
+def sum_data(reducer: Reducer, ram: Ram) -> int:
+    return reducer.results + reducer.result_head * ram.flit_words if ram.payloads else BLANK
+
+
+@hot
+def operand_ready(reducer: Reducer, sum_ready: int) -> bool:
+    """An operand waits for the one before it to reach the accumulator."""
+    if sum_valid(reducer) and not sum_ready:
+        return False
+    return reducer.index != 0 or reducer.occupied & (1 << reducer.output_stage) - 1 == 0
+
+
+@step
+def _accumulate(reducer: Reducer, ram: Ram, data: int, final: int) -> None:
+    accumulators = reducer.accumulators + reducer.index * ram.flit_words
+    result = reducer.results + reducer.result_tail * ram.flit_words
+    for word in range(ram.flit_words):
+        total = np.uint32(int(ram.flits[data + word]) << 16).view(np.float32)
+        if reducer.adding:
+            total = np.float32(np.int32(ram.tables[accumulators + word]).view(np.float32) + total)
+        bits = np.float32(total).view(np.int32)
+        ram.tables[accumulators + word] = bits
+        if final:
+            ram.flits[result + word] = _round_to_bf16(int(bits) & 0xFFFF_FFFF)
+    reducer.result_tail = (reducer.result_tail + final) % (reducer.output_stage + 1)
+
+
+@hot
+def step_reducer(
+    reducer: Reducer, ram: Ram, taken: int, data: int, last: int, final: int, sum_ready: int
+) -> None:
+    """`taken`: an operand flit enters. `final`: its operand is the last of the sum."""
+    if sum_valid(reducer):
+        if not sum_ready:
+            return
+        if ram.payloads:
+            reducer.result_head = (reducer.result_head + 1) % (reducer.output_stage + 1)
+    stages = (2 << reducer.output_stage) - 1
+    reducer.occupied = (reducer.occupied << 1 | taken) & stages
+    reducer.finals = (reducer.finals << 1 | taken & final) & stages
+    reducer.lasts = (reducer.lasts << 1 | taken & last) & stages
+    if taken:
+        if ram.payloads:
+            _accumulate(reducer, ram, data, final)
+        reducer.index += 1
+        if last:
+            reducer.index = 0
+            reducer.adding = 1 - final

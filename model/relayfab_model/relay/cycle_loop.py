@@ -1,0 +1,140 @@
+"""The compiled loop over nodes and cycles."""
+
+from relayfab_model.kernel.jit import hot, kernel, step
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.host.host import Host, step_host
+from relayfab_model.relay.host.memory import HostMemory
+from relayfab_model.relay.link import Links, Memories, carry_credit, carry_flits, deliver, forget
+from relayfab_model.relay.parts.bus import Bus
+from relayfab_model.relay.parts.ram import Ram
+from relayfab_model.relay.probe import Probe, sample_credits, sample_ports
+from relayfab_model.relay.relay import Relay, share_links, step_relay
+from relayfab_model.spec.tree_rule import link_hash
+
+_hash = step(link_hash)
+_BURST_CYCLES = 16
+
+
+class Node(Record):
+    moved_cycle: int
+    """The last cycle in which a flit moved here."""
+    links: Links
+    relay: Relay
+    host: Host
+
+
+class Clock(Record):
+    cycle: int
+    phase_start: int
+    lookahead: int
+    """No flit arrives sooner than this after it is sent, so a node can run that far alone."""
+    flit_words: int
+    payloads: int
+    stall_seed: int
+    stall_threshold: int
+    """Out of 2³²: the chance that a port stalls for a cycle, and again that it does for a burst."""
+
+
+@step
+def _stalled(clock: Clock, node: int, stream: int, ports: int, cycle: int) -> int:
+    elapsed = cycle - clock.phase_start & 0x3FFF_FFFF
+    mask = 0
+    port = 0
+    while ports >> port:
+        key = (node * 8 + stream) * 64 + port
+        single = _hash(clock.stall_seed, elapsed, 2 * key)
+        burst = _hash(clock.stall_seed, elapsed // _BURST_CYCLES, 2 * key + 1)
+        mask |= int(min(single, burst) < clock.stall_threshold) << port
+        port += 1
+    return mask & ports
+
+
+@step
+def _draw_stalls(clock: Clock, node: Node, index: int, cycle: int) -> None:
+    stalls, lanes, links = node.host.stalls, node.host.lanes, node.relay.link_ports
+    stalls.dispatch_in = _stalled(clock, index, 0, lanes, cycle)
+    stalls.dispatch_out = _stalled(clock, index, 1, lanes, cycle)
+    stalls.collect = _stalled(clock, index, 2, lanes, cycle)
+    stalls.request = _stalled(clock, index, 3, lanes, cycle)
+    stalls.reply = _stalled(clock, index, 4, lanes, cycle)
+    stalls.result = _stalled(clock, index, 5, lanes, cycle)
+    node.relay.link_ready = links & ~_stalled(clock, index, 6, links, cycle)
+
+
+@hot
+def _moving(bus: Bus) -> int:
+    return bus.valid & bus.ready
+
+
+@hot
+def _anything_moves(relay: Relay) -> int:
+    combiner = relay.combiner
+    return (
+        _moving(relay.multicast.into)
+        | _moving(relay.multicast.out)
+        | _moving(combiner.collector.into)
+        | _moving(combiner.collector.out)
+        | _moving(combiner.into)
+        | _moving(combiner.out)
+        | combiner.pool.summing
+    )
+
+
+@step
+def _run_node(
+    clock: Clock,
+    node: Node,
+    index: int,
+    memories: Memories,
+    memory: HostMemory,
+    probe: Probe,
+    end: int,
+) -> None:
+    ram = Ram(memories.tables[index], memories.flits[index], clock.flit_words, clock.payloads != 0)
+    calendar, relay, links = memories.calendars[index], node.relay, node.links
+    probing = len(probe.raw) != 0
+    for cycle in range(clock.cycle, end):
+        if clock.stall_threshold:
+            _draw_stalls(clock, node, index, cycle)
+        deliver(links, relay, ram, calendar, cycle)
+        share_links(relay)
+        step_host(node.host, relay, memory, ram, cycle)
+        if probing:
+            sample_ports(probe, index, relay, links, memories, ram, cycle)
+        if _anything_moves(relay):
+            node.moved_cycle = cycle
+            carry_flits(links, relay, memories, ram, cycle)
+        step_relay(relay, ram, cycle)
+        carry_credit(links, relay, memories, cycle)
+        forget(links, calendar, cycle)
+        if probing:
+            sample_credits(probe, index, relay, links.degree)
+
+
+@kernel
+def run_cycles(
+    clocks: list[Clock],
+    nodes: list[Node],
+    memories: Memories,
+    memory: HostMemory,
+    probe: Probe,
+    cycles: int,
+    packets: int,
+) -> int:
+    """Run for `cycles`, or until hosts have received `packets`. Returns how many they have.
+
+    Each node runs a whole lookahead at a time, which keeps its state in the processor's cache.
+    """
+    clock = clocks[0]
+    stop = clock.cycle + cycles
+    received = 0
+    while clock.cycle < stop:
+        end = min(stop, clock.cycle + clock.lookahead)
+        received = 0
+        for index in range(len(nodes)):
+            _run_node(clock, nodes[index], index, memories, memory, probe, end)
+            received += nodes[index].host.received
+        clock.cycle = end
+        if received >= packets:
+            break
+    return received

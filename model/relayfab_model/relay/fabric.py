@@ -1,0 +1,113 @@
+"""A fabric of relays and hosts, wired from a topology, that can be run or stepped."""
+
+import numpy as np
+
+from relayfab_model.kernel.record import columns
+from relayfab_model.relay.cycle_loop import Clock, Node, run_cycles
+from relayfab_model.relay.host.host import build_host
+from relayfab_model.relay.host.memory import HostMemory
+from relayfab_model.relay.link import Memories, build_links
+from relayfab_model.relay.parts.ram import RamPlan
+from relayfab_model.relay.probe import Probe, make_probe
+from relayfab_model.relay.relay import LinkFlits, build_relay
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.parameters import RelayParameters
+from relayfab_model.spec.wiring import Cable
+
+_MAX_LOOKAHEAD = 256
+
+
+class Fabric:
+    """`stall` is roughly the share of cycles in which each stream and link is held up."""
+
+    def __init__(
+        self,
+        nodes: int,
+        cables: list[Cable],
+        parameters: RelayParameters,
+        *,
+        payloads: bool = True,
+        stall: float = 0.0,
+        seed: int = 0,
+    ) -> None:
+        if not 0 <= stall <= 1:
+            raise InputError(f"--stall must be from 0 to 1, not {stall}")
+        self.parameters = parameters
+        self.cables = cables
+        self.payloads = payloads
+        self.flit_words = parameters.flit_bits // 16
+        delays = [cable.latency_cycles + parameters.hop_latency for cable in cables]
+        self.longest_delay = max(delays, default=1)
+
+        self._clocks = Clock.array(1)
+        self.clock = self._clocks[0]
+        self.clock.lookahead = min([*delays, _MAX_LOOKAHEAD])
+        self.clock.flit_words = self.flit_words
+        self.clock.payloads = payloads
+        self.clock.stall_seed = seed & 0xFFFF_FFF
+        self.clock.stall_threshold = int(stall * 2**31)
+
+        slots = 1 << int(self.longest_delay + self.clock.lookahead).bit_length()
+        plan = RamPlan(self.flit_words, payloads)
+        self.nodes = self._build_nodes(nodes, plan, slots)
+        self.memories = Memories(
+            np.zeros((nodes, plan.table_words), np.int32),
+            np.zeros((nodes, plan.flit_count * self.flit_words), np.uint16),
+            LinkFlits.array(nodes, slots),
+        )
+        self._no_probe = make_probe(0, parameters.ports, self.flit_words)
+        self._wire()
+
+    def _build_nodes(self, count: int, plan: RamPlan, slots: int) -> list[Node]:
+        """Addresses are within a node, so one node is built and the rest are copies."""
+        parameters, nodes = self.parameters, Node.array(count)
+        build_relay(nodes[0].relay, plan, parameters)
+        build_host(nodes[0].host, plan, parameters)
+        build_links(
+            nodes[0].links,
+            plan,
+            degree=parameters.degree,
+            hop_latency=parameters.hop_latency,
+            slots=slots,
+        )
+        nodes[0].relay.link_ready = nodes[0].relay.link_ports
+        raw = columns(nodes).view(np.uint8).reshape(count, -1)
+        raw[1:] = raw[0]
+        columns(nodes)["host"]["node"] = np.arange(count)
+        return nodes
+
+    def _wire(self) -> None:
+        for cable in self.cables:
+            for near, far in (cable.ends, cable.ends[::-1]):
+                link = self.nodes[near.node].links.at[near.port]
+                link.node, link.port = far
+                link.latency_cycles = cable.latency_cycles
+                self.nodes[near.node].relay.control.enable |= int(cable.up) << near.port
+
+    @property
+    def cycle(self) -> int:
+        return int(self.clock.cycle)
+
+    @property
+    def flit_hops(self) -> int:
+        """Flits that have crossed a link, headers included."""
+        return int(columns(self.nodes)["links"]["at"]["flits_sent"].sum())
+
+    def dropped(self) -> tuple[int, int]:
+        """Stale and malformed packets, over all relays."""
+        control = columns(self.nodes)["relay"]["control"]
+        return int(control["stale"].sum()), int(control["malformed"].sum())
+
+    def make_probe(self) -> Probe:
+        return make_probe(len(self.nodes), self.parameters.ports, self.flit_words)
+
+    def run(self, memory: HostMemory, cycles: int, packets: int) -> int:
+        """Run for `cycles`, or until hosts have received `packets`; returns how many they have."""
+        return run_cycles(
+            self._clocks, self.nodes, self.memories, memory, self._no_probe, cycles, packets
+        )
+
+    def step(self, memory: HostMemory, probe: Probe) -> int:
+        """Run one cycle, and leave in `probe` what every port carried during it."""
+        probe.raw[:] = 0
+        return run_cycles(self._clocks, self.nodes, self.memories, memory, probe, 1, 0)

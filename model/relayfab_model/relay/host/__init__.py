@@ -1,0 +1,1 @@
+"""The accelerator beside each relay. It knows only what its ports deliver."""

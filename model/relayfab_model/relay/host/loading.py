@@ -1,0 +1,145 @@
+"""Turns a batch and its trees into what each host holds before dispatch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.kernel.record import columns
+from relayfab_model.relay.host.memory import MISSING, Delivery, HostMemory, Message
+from relayfab_model.routing.trees import ROOT, Trees
+from relayfab_model.spec import wire
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.parameters import RelayParameters, check_range
+from relayfab_model.topology.graph import Topology
+from relayfab_model.workload.batch import NOWHERE, Batch
+
+PAIR = np.dtype([("replica", "<u2"), ("gate", "<f4")])
+MAX_HIDDEN = 1 << 20
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`memory`, the hosts' shares of it, and views of its words by row."""
+
+    memory: HostMemory
+    first_message: NDArray[np.int64]
+    """[nodes + 1]"""
+    first_delivery: NDArray[np.int64]
+    """[nodes + 1]"""
+    tokens: NDArray[np.uint16]
+    results: NDArray[np.uint16]
+    received_pairs: NDArray[np.void]
+    received_values: NDArray[np.uint16]
+
+
+def token_flits(hidden: int, parameters: RelayParameters) -> int:
+    check_range("hidden", hidden, 1, MAX_HIDDEN)
+    flits = wire.flits_for(hidden * wire.VALUE_BITS, parameters.flit_bits)
+    if flits > parameters.chunk_flits * (wire.CHUNK.largest + 1):
+        raise InputError(
+            f"--hidden {hidden} needs more than {wire.CHUNK.largest + 1} chunks of "
+            f"{parameters.chunk_bytes} bytes; raise --chunk-bytes"
+        )
+    return flits
+
+
+def check_trees(trees: Trees, parameters: RelayParameters) -> None:
+    """A relay would drop such a tree, and its COLLECT would never be answered."""
+    depth, size = int(trees.depth.max(initial=0)), int(trees.sizes.max(initial=0))
+    if depth > parameters.depth_limit:
+        raise InputError(f"a tree is {depth} deep, and --depth-limit is {parameters.depth_limit}")
+    if size > parameters.tree_nodes:
+        raise InputError(f"a tree has {size} nodes, and --tree-nodes is {parameters.tree_nodes}")
+
+
+def _wire_entries(trees: Trees, topology: Topology, degree: int) -> NDArray[np.int64]:
+    entries = trees.delivers.astype(np.int64) << degree
+    linked = trees.arc != ROOT
+    ports = topology.arcs.port[trees.arc[linked]].astype(np.int64)
+    np.bitwise_or.at(entries, trees.parents()[linked], 1 << ports)
+    return entries
+
+
+def _pair_view(rows: NDArray[np.uint16], pairs: int) -> NDArray[np.void]:
+    return rows[:, : pairs * PAIR.itemsize // 2].view(PAIR)
+
+
+def load_hosts(
+    batch: Batch,
+    trees: Trees,
+    topology: Topology,
+    parameters: RelayParameters,
+    *,
+    hidden: int,
+    payloads: bool,
+) -> Loaded:
+    check_trees(trees, parameters)
+    flits = token_flits(hidden, parameters)
+    chunks = -(-flits // parameters.chunk_flits)
+    delivering_tree = trees.tree_of_entry[trees.delivers]
+    delivering_node = trees.nodes(topology.arcs, batch.sources)[trees.delivers]
+    sent, received = len(trees.token), len(delivering_node)
+
+    # A tree carries the pairs of the experts that it reaches, in slot order.
+    destinations = batch.destinations[trees.token]
+    carried = (destinations != NOWHERE) & np.isin(
+        np.arange(sent)[:, None] * topology.nodes + destinations,
+        delivering_tree * topology.nodes + delivering_node,
+    )
+    if (most := carried.sum(axis=1).max(initial=0)) > parameters.top_k:
+        raise InputError(f"a token has {most} experts, and the relay's --top-k is {parameters.top_k}")
+
+    flit_words = parameters.flit_bits // 16
+    value_words, pair_words = flits * flit_words, parameters.pair_flits * flit_words
+    shapes = [(batch.tokens, value_words), (sent, pair_words), (sent, value_words)]
+    shapes += [(received, pair_words), (received, value_words)]
+    starts = np.cumsum([0] + [rows * width for rows, width in shapes])
+    words = np.zeros(starts[-1] if payloads else 0, np.uint16)
+    tokens, sent_pairs, results, received_pairs, received_values = (
+        words[start:end].reshape(-1, width)
+        for start, end, (_, width) in zip(starts, starts[1:], shapes, strict=False)
+    )
+    if payloads:
+        tree, slot = carried.nonzero()
+        place = carried.cumsum(axis=1)[tree, slot] - 1
+        pairs = _pair_view(sent_pairs, parameters.top_k)
+        pairs["replica"][tree, place] = batch.replicas[trees.token[tree], slot]
+        pairs["gate"][tree, place] = batch.gates[trees.token[tree], slot]
+
+    messages, deliveries = Message.array(sent), Delivery.array(received)
+    _, first_copy, token_of = np.unique(trees.token, return_index=True, return_inverse=True)
+    fields = columns(messages)
+    fields["token"] = batch.token_ids[trees.token]
+    fields["copy"] = np.arange(sent) - first_copy[token_of]
+    fields["first_entry"], fields["entries"] = trees.first[:-1], trees.sizes
+    fields["pairs"] = carried.sum(axis=1)
+    fields["values_at"] = trees.token * value_words
+    fields["pairs_at"] = starts[1] + np.arange(sent) * pair_words
+    fields["result_at"] = starts[2] + np.arange(sent) * value_words
+    columns(deliveries)["pairs_at"] = starts[3] + np.arange(received) * pair_words
+    columns(deliveries)["values_at"] = starts[4] + np.arange(received) * value_words
+
+    memory = HostMemory(
+        messages,
+        _wire_entries(trees, topology, parameters.degree),
+        deliveries,
+        np.full(2 * received, MISSING, np.int32),
+        np.zeros((received, chunks), np.uint8),
+        np.zeros((sent, chunks), np.uint8),
+        words,
+        flits,
+        parameters.chunk_flits,
+        chunks,
+        parameters.top_k,
+    )
+    every_node = np.arange(topology.nodes + 1)
+    return Loaded(
+        memory,
+        np.searchsorted(batch.sources[trees.token], every_node),
+        np.searchsorted(np.sort(delivering_node), every_node),
+        tokens[:, :hidden],
+        results[:, :hidden],
+        _pair_view(received_pairs, parameters.top_k),
+        received_values[:, :hidden],
+    )

@@ -1,0 +1,111 @@
+"""What hosts keep for one batch. The arrays are shared, but each host uses only its own part."""
+
+from typing import Any, NamedTuple
+
+from relayfab_model.kernel.jit import hot, step
+from relayfab_model.kernel.record import Record
+
+MISSING = -1
+
+
+class Message(Record):
+    """One tree that a host sends a token down. A host's are in order of (token, copy)."""
+
+    token: int
+    copy: int
+    first_entry: int
+    entries: int
+    pairs: int
+    pairs_at: int
+    values_at: int
+    result_at: int
+
+
+class Delivery(Record):
+    """One token that a host has received. The reply later takes the place of its values."""
+
+    source: int
+    token: int
+    pairs: int
+    pairs_at: int
+    values_at: int
+
+
+class HostMemory(NamedTuple):
+    messages: list[Message]
+    entries: Any
+    """int64: the trees, as they go on the wire."""
+    deliveries: list[Delivery]
+    index: Any
+    """int32, two for each delivery: a hash table of (source, token) for each host."""
+    delivered: Any
+    """uint8 [delivery, chunk]: how often each chunk came."""
+    returned: Any
+    """uint8 [message, chunk]: how often each result came."""
+    words: Any
+    """uint16: all pairs and values, each padded to whole flits."""
+    token_flits: int
+    chunk_flits: int
+    chunks: int
+    most_pairs: int
+
+
+class Body(Record):
+    """Where a packet's body lies in `HostMemory.words`: pairs, if any, then values."""
+
+    pairs_at: int
+    pair_flits: int
+    values_at: int
+    flits: int
+    done: int
+
+
+@step
+def chunk_length(memory: HostMemory, chunk: int) -> int:
+    return min(memory.chunk_flits, memory.token_flits - chunk * memory.chunk_flits)
+
+
+@step
+def aim(
+    body: Body, memory: HostMemory, words: int, chunk: int, values_at: int, pairs_at: int, pairs: int
+) -> None:
+    """Point at one chunk of a token. A pair is three words."""
+    body.pairs_at = pairs_at
+    body.pair_flits = (3 * pairs + words - 1) // words
+    body.values_at = values_at + chunk * memory.chunk_flits * words
+    body.flits = body.pair_flits + chunk_length(memory, chunk)
+    body.done = 0
+
+
+@hot
+def next_flit(body: Body, words: int) -> int:
+    if body.done < body.pair_flits:
+        return body.pairs_at + body.done * words
+    return body.values_at + (body.done - body.pair_flits) * words
+
+
+@step
+def find_message(memory: HostMemory, first: int, end: int, token: int, copy: int) -> int:
+    while first < end:
+        middle = (first + end) // 2
+        message = memory.messages[middle]
+        if message.token == token and message.copy == copy:
+            return middle
+        if message.token < token or (message.token == token and message.copy < copy):
+            first = middle + 1
+        else:
+            end = middle
+    return MISSING
+
+
+@step
+def index_slot(memory: HostMemory, first: int, end: int, source: int, token: int) -> int:
+    """Where (source, token) is, or belongs, in the index of deliveries `first` to `end`."""
+    size = 2 * (end - first)
+    slot = ((source << 20 | token) * 0x2C1B_3C6D >> 16) % size
+    while memory.index[2 * first + slot] != MISSING:
+        delivery = memory.deliveries[memory.index[2 * first + slot]]
+        if delivery.source == source and delivery.token == token:
+            break
+        slot = (slot + 1) % size
+    return 2 * first + slot

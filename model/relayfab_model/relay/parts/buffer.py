@@ -1,0 +1,36 @@
+"""Cells of one writer, striped over banks that each serve one read a cycle."""
+
+from relayfab_model.kernel.jit import hot
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.ram import RamPlan
+from relayfab_model.relay.parts.receiver import NOWHERE
+from relayfab_model.spec.parameters import cell_stride
+
+
+class Buffer(Record):
+    flits: int
+    stride: int
+    bank_mask: int
+    unwritten: int
+    """The address that a cut-through reader must wait at, or NOWHERE."""
+    claimed: int
+    claimed_cycle: int
+
+
+def build_buffer(buffer: Buffer, plan: RamPlan, *, cells: int, cell_flits: int, banks: int) -> None:
+    buffer.stride = cell_stride(cell_flits, banks)
+    buffer.flits = plan.payload(cells * buffer.stride)
+    buffer.bank_mask = banks - 1
+    buffer.unwritten = NOWHERE
+
+
+@hot
+def claim(buffer: Buffer, address: int, cycle: int) -> bool:
+    """Ask for the bank that holds `address`. Readers ask in their order of priority."""
+    claimed = buffer.claimed if buffer.claimed_cycle == cycle else 0
+    bank = 1 << (address & buffer.bank_mask)
+    if claimed & bank or address == buffer.unwritten:
+        return False
+    buffer.claimed = claimed | bank
+    buffer.claimed_cycle = cycle
+    return True

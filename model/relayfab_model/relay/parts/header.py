@@ -1,0 +1,52 @@
+"""Reading and writing the fields of a header where it lies in memory."""
+
+from typing import Any
+
+from relayfab_model.kernel.jit import step
+from relayfab_model.spec import wire
+
+
+@step
+def get(flits: Any, header: int, field: wire.Field) -> int:
+    first, shift = field.offset >> 4, field.offset & 15
+    value = 0
+    for word in range((shift + field.bits + 15) >> 4):
+        value |= int(flits[header + first + word]) << 16 * word
+    return value >> shift & (1 << field.bits) - 1
+
+
+@step
+def put(flits: Any, header: int, field: wire.Field, value: int) -> None:
+    first, shift = field.offset >> 4, field.offset & 15
+    mask = (1 << field.bits) - 1 << shift
+    for word in range((shift + field.bits + 15) >> 4):
+        kept = int(flits[header + first + word]) & ~(mask >> 16 * word)
+        flits[header + first + word] = (kept | (value << shift & mask) >> 16 * word) & 0xFFFF
+
+
+@step
+def entry_field(index: int, entry_bits: int) -> wire.Field:
+    return wire.Field(wire.FIXED_BITS + index * entry_bits, entry_bits)
+
+
+@step
+def header_flits(entries: int, entry_bits: int, flit_words: int) -> int:
+    flit_bits = 16 * flit_words
+    return (wire.FIXED_BITS + entries * entry_bits + flit_bits - 1) // flit_bits
+
+
+@step
+def clear(flits: Any, start: int, words: int) -> None:
+    for word in range(words):
+        flits[start + word] = 0
+
+
+@step
+def copy_fixed(flits: Any, to: int, header: int, words: int, cell: int) -> None:
+    """Start a header of `words` words from another's fixed fields, with no tree and a new cell."""
+    clear(flits, to, words)
+    for offset in range(0, wire.FIXED_BITS, 32):
+        piece = wire.Field(offset, min(32, wire.FIXED_BITS - offset))
+        put(flits, to, piece, get(flits, header, piece))
+    put(flits, to, wire.ENTRIES, 0)
+    put(flits, to, wire.CELL, cell)

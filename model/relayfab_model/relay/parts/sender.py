@@ -1,0 +1,113 @@
+"""Sends packets: a header, then a cell. The next may be ordered while the last flits drain."""
+
+from typing import Annotated
+
+from relayfab_model.kernel.bits import has, lowest
+from relayfab_model.kernel.jit import hot, step
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.buffer import Buffer
+from relayfab_model.relay.parts.bus import Bus, offer, withdraw
+from relayfab_model.relay.parts.ram import Ram, RamPlan
+from relayfab_model.relay.parts.reader import (
+    Reader,
+    build_reader,
+    front,
+    start_reading,
+    step_reader,
+)
+from relayfab_model.relay.parts.serializer import (
+    Serializer,
+    advance,
+    build_serializer,
+    start_header,
+)
+from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters
+
+
+class Sender(Record):
+    reader: Reader
+    serializer: Serializer
+    in_body: int
+
+
+class Senders(Record):
+    """One at each port. A lower port wins a bank."""
+
+    active: int
+    busy: int
+    """Ports that still have a header to send or a cell to read."""
+    spent: int
+    at: Annotated[list[Sender], MAX_PORTS]
+
+
+def build_senders(
+    senders: Senders, plan: RamPlan, parameters: RelayParameters, header_flits: int
+) -> None:
+    for sender in senders.at[: parameters.ports]:
+        build_reader(sender.reader, plan, parameters.memory_latency)
+        build_serializer(sender.serializer, plan, header_flits)
+
+
+@hot
+def _drive(sender: Sender, bus: Bus, ram: Ram, port: int) -> None:
+    if sender.in_body and sender.reader.queued:
+        offer(bus, port, front(sender.reader, ram), sender.reader.lasts & 1)
+    elif not sender.in_body and sender.serializer.left:
+        offer(bus, port, sender.serializer.front, 0)
+    else:
+        withdraw(bus, port)
+
+
+@step
+def start_sending(
+    senders: Senders,
+    bus: Bus,
+    ram: Ram,
+    port: int,
+    header_flits: int,
+    buffer: int,
+    cell: int,
+    stride: int,
+    length: int,
+) -> None:
+    """The header is already in the port's serializer."""
+    sender = senders.at[port]
+    start_header(sender.serializer, header_flits)
+    start_reading(sender.reader, buffer, cell, stride, length)
+    senders.active |= 1 << port
+    senders.busy |= 1 << port
+    _drive(sender, bus, ram, port)
+
+
+@step
+def take_back(senders: Senders, port: int, cells: int) -> int:
+    """The cell that a port has read to its end, as `buffer × cells + cell`."""
+    reader = senders.at[port].reader
+    reader.spent = 0
+    senders.spent &= ~(1 << port)
+    return reader.buffer * cells + reader.cell
+
+
+@hot
+def step_senders(senders: Senders, bus: Bus, buffers: list[Buffer], ram: Ram, cycle: int) -> None:
+    moving = bus.valid & bus.ready
+    ports = senders.active
+    while ports:
+        port = lowest(ports)
+        ports &= ports - 1
+        sender = senders.at[port]
+        reader = sender.reader
+        taken = has(moving, port) & sender.in_body
+        if taken:
+            sender.in_body = 1 - (reader.lasts & 1)
+        elif has(moving, port):
+            advance(sender.serializer, ram)
+            sender.in_body = sender.serializer.left == 0
+        step_reader(reader, buffers, ram, taken, cycle)
+        if reader.left == 0:
+            senders.spent |= reader.spent << port
+            if sender.serializer.left == 0:
+                senders.busy &= ~(1 << port)
+                if reader.held == 0:
+                    senders.active &= ~(1 << port)
+        _drive(sender, bus, ram, port)

@@ -1,0 +1,81 @@
+"""The relay: a multicast unit and a combiner that share the links, a flit at a time."""
+
+from relayfab_model.kernel.bits import lowest
+from relayfab_model.kernel.jit import hot
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.combine.combiner import Combiner, build_combiner, step_combiner
+from relayfab_model.relay.dispatch.multicast import Multicast, build_multicast, step_multicast
+from relayfab_model.relay.parts.bus import Bus
+from relayfab_model.relay.parts.ram import Ram, RamPlan
+from relayfab_model.relay.parts.splitter import Control
+from relayfab_model.spec.parameters import RelayParameters
+
+
+class LinkFlits(Record):
+    """What a node's links carry in one cycle, as masks of ports."""
+
+    dispatch: int
+    collect: int
+    partial: int
+    last: int
+    credit: int
+
+
+class Relay(Record):
+    link_ports: int
+    """A mask of the ports that are links, not lanes."""
+    link_ready: int
+    control: Control
+    multicast: Multicast
+    combiner: Combiner
+
+
+def build_relay(relay: Relay, plan: RamPlan, parameters: RelayParameters) -> None:
+    relay.link_ports = (1 << parameters.degree) - 1
+    build_multicast(relay.multicast, plan, parameters)
+    build_combiner(relay.combiner, plan, parameters)
+
+
+@hot
+def _present(bus: Bus, link_ports: int, ports: int, last: int, data: int, words: int) -> None:
+    bus.valid = bus.valid & ~link_ports | ports
+    bus.last = bus.last & ~link_ports | last
+    while ports:
+        port = lowest(ports)
+        ports &= ports - 1
+        bus.flit[port] = data + port * words
+
+
+@hot
+def receive(relay: Relay, ram: Ram, flits: LinkFlits, data: int, credit_cells: int) -> None:
+    """Present this cycle's arrivals. Their data and credits lie in port order."""
+    links, enable, words = relay.link_ports, relay.control.enable, ram.flit_words
+    combiner, credits = relay.combiner, relay.multicast.credits_in
+    _present(relay.multicast.into, links, flits.dispatch & enable, flits.last, data, words)
+    _present(combiner.collector.into, links, flits.collect & enable, flits.last, data, words)
+    _present(combiner.into, links, flits.partial & enable, flits.last, data, words)
+    ports = credits.valid = flits.credit & enable
+    while ports:
+        credits.cell[lowest(ports)] = ram.tables[credit_cells + lowest(ports)]
+        ports &= ports - 1
+
+
+@hot
+def _grant(bus: Bus, link_ports: int, free: int) -> int:
+    bus.ready = bus.ready & ~link_ports | free
+    return free & ~bus.valid
+
+
+@hot
+def share_links(relay: Relay) -> None:
+    """COLLECT goes before PARTIAL, and PARTIAL before DISPATCH."""
+    free = relay.link_ready & relay.control.enable
+    free = _grant(relay.combiner.collector.out, relay.link_ports, free)
+    free = _grant(relay.combiner.out, relay.link_ports, free)
+    _grant(relay.multicast.out, relay.link_ports, free)
+
+
+@hot
+def step_relay(relay: Relay, ram: Ram, cycle: int) -> None:
+    step_multicast(relay.multicast, relay.control, ram, cycle)
+    step_combiner(relay.combiner, relay.control, ram, cycle)

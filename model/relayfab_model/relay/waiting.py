@@ -1,0 +1,87 @@
+"""Who waits for whom in a fabric that has stopped."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from relayfab_model.relay.combine.collector import NONE, operand_ports
+from relayfab_model.relay.combine.landing import AWAITED
+from relayfab_model.relay.cycle_loop import Node
+from relayfab_model.relay.fabric import Fabric
+from relayfab_model.relay.parts.cell_pool import has_cell
+from relayfab_model.relay.parts.header import get
+from relayfab_model.relay.parts.inlet import header_of
+from relayfab_model.relay.parts.ram import Ram
+from relayfab_model.spec import wire
+
+_MOST_LINES = 40
+
+
+def who_waits(fabric: Fabric) -> str:
+    """Causes, such as a dropped packet or a link that is off, come before what follows from them."""
+    causes: list[str] = []
+    effects: list[str] = []
+    for index, node in enumerate(fabric.nodes):
+        ram = Ram(
+            fabric.memories.tables[index], fabric.memories.flits[index], fabric.flit_words, False
+        )
+        causes += (f"node {index}: {line}" for line in _causes(node))
+        effects += (f"node {index}: {line}" for line in _effects(node, ram))
+    lines = causes + effects
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f"and {len(lines) - _MOST_LINES} more"]
+    return "\n".join("  " + line for line in lines)
+
+
+def _far_end(node: Node, port: int) -> str:
+    if port >= node.links.degree:
+        return f"its host (lane {port - node.links.degree})"
+    return f"node {node.links.at[port].node} (port {port})"
+
+
+def _causes(node: Node) -> Iterator[str]:
+    relay = node.relay
+    if relay.control.stale or relay.control.malformed:
+        yield f"dropped {relay.control.stale} stale and {relay.control.malformed} malformed packets"
+    if node.host.strays:
+        yield f"its host got {node.host.strays} packets that it had no place for"
+    buses = {
+        "DISPATCH": relay.multicast.out,
+        "COLLECT": relay.combiner.collector.out,
+        "PARTIAL": relay.combiner.out,
+    }
+    for kind, bus in buses.items():
+        for port in range(relay.combiner.ports):
+            if (bus.valid & ~bus.ready) >> port & 1:
+                yield f"a {kind} waits for {_far_end(node, port)}, which takes no flit"
+
+
+def _effects(node: Node, ram: Ram) -> Iterator[str]:
+    multicast, landings = node.relay.multicast, node.relay.combiner.landings
+    for port in range(node.links.degree):
+        queues = multicast.queues[port]
+        for level in range(queues.levels):
+            count = ram.tables[queues.counts + level]
+            if count and not has_cell(multicast.far_cells[port], ram.tables, level):
+                yield f"{count} chunks at depth {level} wait for a credit from {_far_end(node, port)}"
+    for port in range(node.relay.combiner.ports):
+        states = ram.tables[landings.states + port * landings.cells :][: landings.cells]
+        if count := (states == AWAITED).sum():
+            yield f"{count} landing cells wait for a sum from {_far_end(node, port)}"
+    for (port, depth), count in Counter(_blocked_collects(node, ram)).items():
+        yield f"{count} COLLECTs at depth {depth} wait for a landing cell for {_far_end(node, port)}"
+    if missing := node.host.end_delivery - node.host.next_delivery:
+        yield f"its host waits for {missing} tokens"
+
+
+def _blocked_collects(node: Node, ram: Ram) -> Iterator[tuple[int, Any]]:
+    collector, landings = node.relay.combiner.collector, node.relay.combiner.landings
+    retries = collector.retries
+    places = ((retries.head + place) % retries.capacity for place in range(retries.count))
+    jobs = [int(ram.tables[retries.items + place]) for place in places]
+    for job in jobs + [collector.job] * int(collector.job != NONE and not collector.unnamed):
+        depth = get(ram.flits, header_of(collector.inlets, ram, job), wire.DEPTH)
+        for port in range(collector.ports):
+            wanted = operand_ports(collector, ram, job) >> port & 1
+            if wanted and not has_cell(landings.at[port].pool, ram.tables, depth):
+                yield port, depth

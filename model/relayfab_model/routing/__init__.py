@@ -1,0 +1,1 @@
+"""From a batch and a topology to trees and link loads."""

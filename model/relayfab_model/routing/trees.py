@@ -1,0 +1,85 @@
+"""The trees of one batch, in the order that they go on the wire."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.kernel.jit import step
+from relayfab_model.topology.graph import Arcs
+
+ROOT = -1
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Trees are in order of source, then token. A tree's entries are in preorder, by port.
+
+    A token has one tree, none if it chose no expert, or under `minhop` one for each destination.
+    """
+
+    token: NDArray[np.int64]
+    """[trees]: a row of the batch."""
+    first: NDArray[np.int64]
+    """[trees + 1]: where each tree's entries start."""
+    arc: NDArray[np.int32]
+    """[entries]: the arc that leads to an entry's node, or ROOT."""
+    depth: NDArray[np.int16]
+    """[entries]"""
+    delivers: NDArray[np.bool_]
+    """[entries]: the node holds one of the token's experts."""
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return np.diff(self.first)
+
+    @property
+    def tree_of_entry(self) -> NDArray[np.int64]:
+        return np.repeat(np.arange(len(self.token)), self.sizes)
+
+    def nodes(self, arcs: Arcs, sources: NDArray[np.int64]) -> NDArray[np.int64]:
+        """[entries]"""
+        nodes = sources[self.token][self.tree_of_entry]
+        nodes[self.arc != ROOT] = arcs.head[self.arc[self.arc != ROOT]]
+        return nodes
+
+    def parents(self) -> NDArray[np.int64]:
+        """[entries]: in preorder, the latest entry one level up. ROOT for a root."""
+        parents = np.full(len(self.arc), ROOT)
+        for depth in range(1, int(self.depth.max(initial=0)) + 1):
+            above, here = np.flatnonzero(self.depth == depth - 1), np.flatnonzero(self.depth == depth)
+            parents[here] = above[np.searchsorted(above, here) - 1]
+        return parents
+
+    def loads(self, arcs: Arcs) -> NDArray[np.int64]:
+        """[arcs]: the token copies that cross each."""
+        return np.bincount(self.arc[self.arc != ROOT], minlength=len(arcs.tail))
+
+
+class Entries(NamedTuple):
+    """Where a kernel writes one source's trees."""
+
+    token: NDArray[np.int64]
+    arc: NDArray[np.int32]
+    depth: NDArray[np.int16]
+    delivers: NDArray[np.bool_]
+
+
+def make_entries(count: int) -> Entries:
+    return Entries(*(np.empty(count, kind) for kind in (np.int64, np.int32, np.int16, np.bool_)))
+
+
+@step
+def put_entry(entries: Entries, index: int, token: int, arc: int, depth: int, delivers: bool) -> int:
+    entries.token[index] = token
+    entries.arc[index] = arc
+    entries.depth[index] = depth
+    entries.delivers[index] = delivers
+    return index + 1
+
+
+def join(parts: list[Entries]) -> Trees:
+    token, arc, depth, delivers = map(np.concatenate, zip(make_entries(0), *parts, strict=True))
+    roots = np.flatnonzero(arc == ROOT)
+    return Trees(token[roots], np.append(roots, len(arc)), arc, depth, delivers)

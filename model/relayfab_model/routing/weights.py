@@ -1,0 +1,77 @@
+"""The weights file, and the cache of trained weights."""
+
+import hashlib
+import json
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.cache import cache_folder
+from relayfab_model.files import read_text, write_text
+from relayfab_model.progress import Progress
+from relayfab_model.routing.training import METHOD, train_weights
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.tree_rule import MAX_WEIGHT
+from relayfab_model.topology.graph import Topology
+
+FORMAT = "relayfab-weights"
+FORMAT_VERSION = 1
+
+
+def _arc_rows(topology: Topology) -> NDArray[np.int32]:
+    return np.column_stack([topology.arcs.tail, topology.arcs.port, topology.arcs.head])
+
+
+def save_weights(path: Path, topology: Topology, weights: NDArray[np.int64]) -> None:
+    rows = np.column_stack([_arc_rows(topology), weights]).tolist()
+    lines = ",\n".join(json.dumps(row) for row in rows)
+    write_text(
+        path, f'{{"format": "{FORMAT}", "format_version": {FORMAT_VERSION}, "links": [\n{lines}\n]}}\n'
+    )
+
+
+def load_weights(path: Path, topology: Topology) -> NDArray[np.int64]:
+    text = read_text(path)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{path} is not a weights file; --save-weights writes one")
+    if document.get("format_version") != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {document.get('format_version')}, "
+            f"and this relayfab reads version {FORMAT_VERSION}"
+        )
+    rows = document.get("links")
+    if not isinstance(rows, list) or not all(
+        isinstance(row, list) and [type(cell) for cell in row] == [int] * 4 for row in rows
+    ):
+        raise InputError(f"{path}: `links` must list [node, port, far node, weight] in whole numbers")
+
+    given = {tuple(row[:3]): row[3] for row in rows}
+    arcs = [tuple(arc) for arc in _arc_rows(topology).tolist()]
+    for node, port, far in sorted(given.keys() ^ set(arcs))[:1]:
+        raise InputError(
+            f"{path} is for another topology: only one of them has a link "
+            f"from port {port} of node {node} to node {far}"
+        )
+    if len(rows) != len(arcs):
+        raise InputError(f"{path} lists a link twice")
+    for weight in given.values():
+        if not 1 <= weight <= MAX_WEIGHT:
+            raise InputError(f"{path}: a weight must be from 1 to {MAX_WEIGHT}, not {weight}")
+    return np.array([given[arc] for arc in arcs], np.int64)
+
+
+def trained_weights(topology: Topology, progress: Progress) -> NDArray[np.int64]:
+    """Trained the first time that a topology is seen, and from the cache after that."""
+    digest = hashlib.sha256(_arc_rows(topology).tobytes() + repr(topology.groups).encode())
+    path = cache_folder("weights") / f"{METHOD}-{digest.hexdigest()[:24]}.json"
+    try:
+        return load_weights(path, topology)
+    except InputError:  # missing or damaged
+        weights = train_weights(topology, progress)
+    save_weights(path, topology, weights)
+    return weights

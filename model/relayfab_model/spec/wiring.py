@@ -1,0 +1,18 @@
+"""How relays are joined, as the model and the hardware both need it."""
+
+from typing import NamedTuple
+
+MAX_LATENCY_CYCLES = 1 << 16
+
+
+class End(NamedTuple):
+    node: int
+    port: int
+
+
+class Cable(NamedTuple):
+    """A link with its latency in cycles. One that is not `up` is wired but not enabled."""
+
+    ends: tuple[End, End]
+    latency_cycles: int
+    up: bool = True

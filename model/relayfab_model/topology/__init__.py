@@ -1,0 +1,1 @@
+"""Nodes, links and groups: generated families and files."""

@@ -1,0 +1,109 @@
+"""Edge-list files: a link a line, as `u v`, then its latency and rate if it has its own."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from relayfab_model.files import read_text, write_text
+from relayfab_model.spec.errors import InputError, warn
+from relayfab_model.topology import units
+from relayfab_model.topology.graph import (
+    DEFAULT_GBITS_PER_S,
+    DEFAULT_LATENCY_NS,
+    Edge,
+    Topology,
+)
+
+FORMAT_VERSION = 1
+_HEADINGS = {("source", "target"), ("u", "v"), ("from", "to"), ("src", "dst"), ("node1", "node2")}
+
+
+def read_edge_list(path: Path) -> tuple[list[str], list[Edge]]:
+    """The nodes' names, in the order that numbers them, and the edges."""
+    text = read_text(path)
+    if text.lstrip().startswith(("{", "[", "<")):
+        raise InputError(f"{path} is JSON or XML; a topology file is an edge list, `u v` a line")
+    version = re.match(r"# relayfab edges, format version (\d+)", text)
+    if version and int(version[1]) > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version[1]}; it needs a newer relayfab")
+    rows = [
+        (number, cells)
+        for number, line in enumerate(text.split("\n"), 1)
+        if (cells := [cell.strip("\"'") for cell in re.findall(r"[^\s,;]+", line.split("#")[0])])
+    ]
+    if rows and tuple(cell.lower() for cell in rows[0][1][:2]) in _HEADINGS:
+        others = {cell for _, cells in rows[1:] for cell in cells}
+        rows = rows if others.intersection(rows[0][1][:2]) else rows[1:]
+    if not rows:
+        raise InputError(f"{path} has no links")
+
+    labelled = []
+    for number, cells in rows:
+        try:
+            labelled.append(_parse(cells))
+        except InputError as error:
+            raise InputError(f"{path}, line {number}: {error}") from None
+    names = sorted({name for u, v, _, _ in labelled for name in (u, v)}, key=_natural_order)
+    _check_numbering(path, names)
+    index = {name: node for node, name in enumerate(names)}
+    edges = [Edge(index[u], index[v], latency, rate) for u, v, latency, rate in labelled]
+    return names, _without_mirrors(path, edges)
+
+
+def _parse(cells: list[str]) -> tuple[str, str, float | None, float | None]:
+    if len(cells) < 2:
+        raise InputError(f"a link needs two nodes, and this has only {cells[0]!r}")
+    u, v = (re.sub(r"^\+?0*(\d+)(\.0*)?$", r"\1", cell) for cell in cells[:2])
+    if u == v:
+        raise InputError(f"a link joins node {u} to itself")
+    latency = rate = None
+    for cell in cells[2:]:
+        if units.is_latency(cell):
+            latency = units.latency_ns(cell)
+        elif units.is_rate(cell):
+            rate = units.gbits_per_s(cell)
+        elif cell != "{}":  # what NetworkX writes for an edge with no data
+            raise InputError(
+                f"after the two nodes, {cell!r} is neither a latency (200ns) nor a rate (100Gb/s)"
+            )
+    return u, v, latency, rate
+
+
+def _natural_order(name: str) -> tuple[list[str | int], str]:
+    pieces = re.split(r"([0-9]{1,18})", name)
+    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(pieces)], name
+
+
+def _check_numbering(path: Path, names: list[str]) -> None:
+    if not all(re.fullmatch(r"[0-9]{1,18}", name) for name in names):
+        return
+    first = int(names[0])
+    for node, name in enumerate(names, first):
+        if int(name) != node:
+            raise InputError(
+                f"{path}: the topology is not connected: no link reaches node {node}, "
+                f"so no path joins it and node {first}"
+            )
+    if first:
+        warn(f"{path} numbers its nodes from {first}; ranks and results number them from 0")
+
+
+def _without_mirrors(path: Path, edges: list[Edge]) -> list[Edge]:
+    """A repeated line is a parallel link, unless the file lists every link from both its ends."""
+    if Counter(edges) == Counter(edge._replace(u=edge.v, v=edge.u) for edge in edges):
+        warn(f"{path} lists every link in both directions; each pair is taken as one link")
+        return [edge for edge in edges if edge.u < edge.v]
+    return edges
+
+
+def write_edge_list(path: Path, topology: Topology) -> None:
+    lines = [f"# relayfab edges, format version {FORMAT_VERSION}"]
+    for link in topology.links:
+        cells = [topology.name(end.node) for end in link.ends]
+        if link.latency_ns != DEFAULT_LATENCY_NS:
+            cells.append(f"{link.latency_ns:.6f}".rstrip("0").rstrip(".") + "ns")
+        if link.gbits_per_s != DEFAULT_GBITS_PER_S:
+            cells.append(f"{link.gbits_per_s:.6f}".rstrip("0").rstrip(".") + "Gb/s")
+        if link.up:
+            lines.append(" ".join(cells))
+    write_text(path, "\n".join(lines) + "\n")

@@ -1,0 +1,185 @@
+"""A topology: a list of links between ports, and the groups that they connect."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import shortest_path
+
+from relayfab_model.spec import wire
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.wiring import MAX_LATENCY_CYCLES, Cable, End
+
+MAX_NODES = wire.SOURCE.largest + 1
+MAX_LINKS = 1 << 18
+DEFAULT_LATENCY_NS = 200.0
+DEFAULT_GBITS_PER_S = 100.0
+UNREACHABLE = -1
+
+
+@dataclass(frozen=True)
+class Link:
+    """Full duplex. One that is not `up` keeps its ports, but carries nothing."""
+
+    ends: tuple[End, End]
+    latency_ns: float = DEFAULT_LATENCY_NS
+    gbits_per_s: float = DEFAULT_GBITS_PER_S
+    up: bool = True
+
+
+class Arcs(NamedTuple):
+    """The directions of the links that are up within a group, in order of (node, port)."""
+
+    first: NDArray[np.int32]
+    """[nodes + 1]: node n's arcs are `first[n]` to `first[n + 1]`."""
+    tail: NDArray[np.int32]
+    head: NDArray[np.int32]
+    port: NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Topology:
+    """Nodes are numbered from 0. A node in no group takes no part."""
+
+    nodes: int
+    links: tuple[Link, ...]
+    groups: tuple[tuple[int, ...], ...]
+    names: tuple[str, ...] = ()
+    """What the user called the nodes, if not by these numbers."""
+
+    def __post_init__(self) -> None:
+        check_size(self.nodes, len(self.links))
+        self._check_links()
+        self._check_groups()
+
+    def name(self, node: int) -> str:
+        return self.names[node] if self.names else str(node)
+
+    def _check_links(self) -> None:
+        for link in self.links:
+            if not all(0 <= node < self.nodes and port >= 0 for node, port in link.ends):
+                raise InputError(f"the link {link.ends} does not join two of {self.nodes} nodes")
+            if link.ends[0].node == link.ends[1].node:
+                raise InputError(f"a link joins node {self.name(link.ends[0].node)} to itself")
+        for end, count in Counter(end for link in self.links for end in link.ends).items():
+            if count > 1:
+                raise InputError(f"port {end.port} of node {self.name(end.node)} has {count} links")
+
+    def _check_groups(self) -> None:
+        members = [node for group in self.groups for node in group]
+        if len(set(members) & set(range(self.nodes))) != len(members) or not all(self.groups):
+            raise InputError("groups must be non-empty, share no node, and name nodes that exist")
+        for group in self.groups:
+            for node in group:
+                if self.hops[group[0], node] == UNREACHABLE:
+                    raise InputError(
+                        f"the topology is not connected: no path joins node {self.name(group[0])} "
+                        f"and node {self.name(node)}"
+                    )
+
+    @cached_property
+    def group_of(self) -> NDArray[np.int32]:
+        """Each node's group, or -1."""
+        group_of = np.full(self.nodes, -1, np.int32)
+        for index, group in enumerate(self.groups):
+            group_of[list(group)] = index
+        return group_of
+
+    @cached_property
+    def arcs(self) -> Arcs:
+        rows = sorted(
+            (near.node, near.port, far.node)
+            for link in self.links
+            for near, far in (link.ends, link.ends[::-1])
+            if link.up and self.group_of[near.node] == self.group_of[far.node] >= 0
+        )
+        tail, port, head = np.array(rows, np.int32).reshape(-1, 3).T.copy()
+        first = np.searchsorted(tail, np.arange(self.nodes + 1)).astype(np.int32)
+        return Arcs(first, tail, head, port)
+
+    @cached_property
+    def hops(self) -> NDArray[np.int16]:
+        """[nodes, nodes]: the length of a shortest path, or UNREACHABLE."""
+        arcs = self.arcs
+        matrix = csr_array((np.ones(len(arcs.tail)), (arcs.tail, arcs.head)), (self.nodes,) * 2)
+        lengths = shortest_path(matrix, unweighted=True)
+        return np.where(np.isinf(lengths), UNREACHABLE, lengths).astype(np.int16)
+
+    @property
+    def diameter(self) -> int:
+        return int(self.hops.max())
+
+    @property
+    def ports(self) -> int:
+        """The degree of a relay that fits every node."""
+        return 1 + max((end.port for link in self.links for end in link.ends), default=0)
+
+    @property
+    def rates_gbits_per_s(self) -> list[float]:
+        return sorted({link.gbits_per_s for link in self.links}) or [DEFAULT_GBITS_PER_S]
+
+    def cables(self, flit_bits: int) -> list[Cable]:
+        """A link moves a flit a cycle, so its rate and the flit width fix the clock."""
+        slowest, *others = self.rates_gbits_per_s
+        if others:
+            raise InputError(
+                f"the relays need links of one rate, and this topology has {slowest:g} Gb/s "
+                f"and {others[-1]:g} Gb/s"
+            )
+        cables = []
+        for link in self.links:
+            cycles = max(1, round(link.latency_ns * slowest / flit_bits))
+            if cycles > MAX_LATENCY_CYCLES:
+                raise InputError(
+                    f"a latency of {link.latency_ns:g} ns is {cycles} cycles, "
+                    f"and the limit is {MAX_LATENCY_CYCLES}"
+                )
+            cables.append(Cable(link.ends, cycles, link.up))
+        return cables
+
+
+class Edge(NamedTuple):
+    """A link that has not been given ports."""
+
+    u: int
+    v: int
+    latency_ns: float | None = None
+    gbits_per_s: float | None = None
+
+
+def check_size(nodes: int, links: int = 0) -> None:
+    if not 2 <= nodes <= MAX_NODES:
+        raise InputError(f"a topology needs 2 to {MAX_NODES} nodes, not {nodes}")
+    if links > MAX_LINKS:
+        raise InputError(f"a topology can have {MAX_LINKS} links, not {links}")
+
+
+def from_edges(
+    nodes: int,
+    edges: Iterable[Edge],
+    *,
+    latency_ns: float = DEFAULT_LATENCY_NS,
+    gbits_per_s: float = DEFAULT_GBITS_PER_S,
+    names: Sequence[str] = (),
+) -> Topology:
+    """One group. Ports are in order of the neighbour's number, whatever the order of `edges`."""
+    check_size(nodes)
+    used = [0] * nodes
+    links = []
+    for edge in sorted(edges, key=lambda edge: (min(edge[:2]), max(edge[:2]))):
+        u, v = sorted((edge.u, edge.v))
+        links.append(
+            Link(
+                (End(u, used[u]), End(v, used[v])),
+                latency_ns if edge.latency_ns is None else edge.latency_ns,
+                gbits_per_s if edge.gbits_per_s is None else edge.gbits_per_s,
+            )
+        )
+        used[u] += 1
+        used[v] += 1
+    return Topology(nodes, tuple(links), (tuple(range(nodes)),), tuple(names))

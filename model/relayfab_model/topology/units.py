@@ -1,0 +1,39 @@
+"""Latencies and bandwidths, which always carry their unit."""
+
+import re
+
+from relayfab_model.spec.errors import InputError
+
+_NANOSECONDS = {"ps": 1e-3, "ns": 1.0, "us": 1e3, "µs": 1e3, "ms": 1e6}
+_GBITS_PER_S = {
+    prefix + unit: scale * bits
+    for prefix, scale in {"M": 1e-3, "G": 1.0, "T": 1e3}.items()
+    for unit, bits in {"b/s": 1, "bps": 1, "bit/s": 1, "B/s": 8}.items()
+}
+
+
+def _quantity(text: str, units: dict[str, float]) -> float | None:
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)\s*(\S+)", text.strip())
+    return float(match[1]) * units[match[2]] if match and match[2] in units else None
+
+
+def is_latency(text: str) -> bool:
+    return _quantity(text, _NANOSECONDS) is not None
+
+
+def is_rate(text: str) -> bool:
+    return _quantity(text, _GBITS_PER_S) is not None
+
+
+def latency_ns(text: str) -> float:
+    value = _quantity(text, _NANOSECONDS)
+    if value is None:
+        raise InputError(f"{text!r} is not a latency; write it with its unit, as in 200ns or 1.5us")
+    return value
+
+
+def gbits_per_s(text: str) -> float:
+    value = _quantity(text, _GBITS_PER_S)
+    if not value:
+        raise InputError(f"{text!r} is not a bandwidth; write it as in 100Gb/s or 300GB/s")
+    return value

@@ -1,0 +1,1 @@
+"""Which token wants which experts, and on which nodes both are."""

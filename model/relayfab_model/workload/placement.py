@@ -1,0 +1,92 @@
+"""Which node of a group holds which expert."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.files import read_array, read_text
+from relayfab_model.spec.errors import InputError
+from relayfab_model.workload.trace import MAX_EXPERTS
+
+RULES = ("contiguous", "spread", "replicated")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A replica is one copy of an expert. Where each expert has one, their numbers are equal."""
+
+    expert: NDArray[np.int64]
+    """[replicas]"""
+    node: NDArray[np.int64]
+    """[replicas]"""
+
+
+def in_blocks(count: int, group: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Deal `count` things to nodes in contiguous blocks; the first `count mod N` get one more."""
+    sizes = count // len(group) + (np.arange(len(group)) < count % len(group))
+    return np.repeat(group, sizes)
+
+
+def place_by_rule(rule: str, experts: int, group: NDArray[np.int64]) -> Placement:
+    ids, nodes = np.arange(experts), len(group)
+    if rule == "contiguous":
+        return Placement(ids, in_blocks(experts, group))
+    if rule == "spread":
+        return Placement(ids, group[ids * nodes // experts if experts < nodes else ids % nodes])
+    if experts > nodes:
+        raise InputError(
+            f"--placement replicated gives each node one expert, and there are {experts} experts "
+            f"for {nodes} nodes"
+        )
+    return Placement(np.arange(nodes) % experts, group)
+
+
+def read_placement(path: Path) -> NDArray[np.int64]:
+    """The expert in each replica: [replicas] for all layers, or [layers, replicas]."""
+    if not path.exists():
+        raise InputError(f"the placement {str(path)!r} is not a file or one of {', '.join(RULES)}")
+    try:
+        table = read_array(path) if path.suffix == ".npy" else np.array(json.loads(read_text(path)))
+    except InputError:
+        raise
+    except (ValueError, RecursionError):
+        table = np.array(None)
+    if table.dtype.kind not in "iu" or table.ndim not in (1, 2) or not table.size:
+        raise InputError(
+            f"{path} must be JSON or .npy that lists the expert in each slot, "
+            "as [slots] or [layers, slots]"
+        )
+    return table.astype(np.int64)
+
+
+def place_by_table(
+    table: NDArray[np.int64], layer: int, experts: int, group: NDArray[np.int64]
+) -> Placement:
+    if table.ndim == 2 and not 0 <= layer < len(table):
+        raise InputError(f"the placement has {len(table)} layers, so none for layer {layer}")
+    held = table[layer] if table.ndim == 2 else table
+    if len(held) > MAX_EXPERTS:
+        raise InputError(f"the placement has {len(held)} slots; the limit is {MAX_EXPERTS}")
+    for expert in np.setdiff1d(held, np.arange(experts))[:1]:
+        raise InputError(f"the placement names expert {expert}, but there are {experts} experts")
+    for expert in np.setdiff1d(np.arange(experts), held)[:1]:
+        raise InputError(f"the placement has no slot for expert {expert} in layer {layer}")
+    return Placement(held, in_blocks(len(held), group))
+
+
+def choose_replicas(
+    placement: Placement, experts: NDArray[np.int64], sources: NDArray[np.int64], turns: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """For each choice: the source's own replica if it has one, else each of the others in turn."""
+    by_expert = np.argsort(placement.expert, kind="stable")
+    counts = np.bincount(placement.expert)
+    chosen = by_expert[(np.cumsum(counts) - counts)[experts] + turns % counts[experts]]
+    if counts.max() == 1:
+        return chosen
+    keys, replicas = np.unique(placement.node * len(counts) + placement.expert, return_index=True)
+    wanted = sources * len(counts) + experts
+    found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+    return np.where(keys[found] == wanted, replicas[found], chosen)

@@ -1,0 +1,143 @@
+"""From what a user says about traffic to a batch for each layer."""
+
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.spec.errors import InputError, warn
+from relayfab_model.spec.parameters import check_range, flag
+from relayfab_model.topology.graph import Topology
+from relayfab_model.workload.batch import MAX_TOKENS_PER_NODE, Batch, lay_out, members, resampled
+from relayfab_model.workload.load import checked, read_trace, trace_from_array
+from relayfab_model.workload.placement import RULES, place_by_rule, place_by_table, read_placement
+from relayfab_model.workload.synthetic import synthetic_layer
+from relayfab_model.workload.trace import Layer
+
+MAX_BATCH_TOKENS = 1 << 26
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """A trace, and how to lay it on a fabric. The fields are the command line's flags.
+
+    `trace` is a file, `"uniform"`, `"zipf"`, or an integer array of expert ids, [tokens, k] or
+    [tokens, layers, k].
+    """
+
+    trace: str | PathLike[str] | NDArray[Any]
+    _: KW_ONLY
+    experts: int | None = None
+    top_k: int | None = None
+    tokens_per_node: int | None = None
+    layer: int | None = None
+    resample: str = "independent"
+    placement: str | PathLike[str] = "contiguous"
+    padding_id: int | None = None
+    zipf_exponent: float | None = None
+
+
+class Batches:
+    """A workload's batches on one topology, made one at a time."""
+
+    def __init__(self, workload: Workload, topology: Topology, seed: int) -> None:
+        check_range("seed", seed, 0, 2**63 - 1)
+        self._workload, self._topology, self._seed = workload, topology, seed
+        self._nodes = len(members(topology))
+        self._check_options()
+        kind = workload.trace if isinstance(workload.trace, str) else None
+        if kind in ("uniform", "zipf"):
+            self._resample_to = None
+            self._layers, self.experts = self._synthetic(zipf=kind == "zipf")
+        else:
+            self._resample_to = workload.tokens_per_node
+            self._layers, self.experts = self._recorded()
+        rule = workload.placement if workload.placement in RULES else None
+        self._table = None if rule else read_placement(Path(workload.placement))
+        if rule == "contiguous" and self.experts < (nodes := max(map(len, topology.groups))):
+            warn(
+                f"{self.experts} experts on {nodes} nodes leave {nodes - self.experts} with none; "
+                "see --placement spread and --placement replicated"
+            )
+
+    def _check_options(self) -> None:
+        workload = self._workload
+        if workload.resample not in ("independent", "window"):
+            raise InputError(f"--resample is independent or window, not {workload.resample!r}")
+        if workload.tokens_per_node is not None:
+            most = min(MAX_TOKENS_PER_NODE, MAX_BATCH_TOKENS // self._nodes)
+            check_range("tokens_per_node", workload.tokens_per_node, 1, most)
+        elif workload.resample == "window":
+            raise InputError("--resample window needs --tokens-per-node")
+
+    def _refuse(self, kind: str, *names: str) -> None:
+        for name in names:
+            if getattr(self._workload, name) is not None:
+                raise InputError(f"{flag(name)} does not apply to {kind}")
+
+    def _synthetic(self, *, zipf: bool) -> tuple[tuple[Layer, ...], int]:
+        workload = self._workload
+        self._refuse(f"{workload.trace} traffic", "padding_id", *(() if zipf else ("zipf_exponent",)))
+        if workload.layer:
+            raise InputError(f"{workload.trace} traffic has only layer 0, not {workload.layer}")
+        experts = 256 if workload.experts is None else workload.experts
+        layer = synthetic_layer(
+            self._nodes * (workload.tokens_per_node or 256),
+            experts=experts,
+            top_k=min(8, experts) if workload.top_k is None else workload.top_k,
+            exponent=float(zipf) if workload.zipf_exponent is None else workload.zipf_exponent,
+            seed=self._seed,
+        )
+        return (layer,), experts
+
+    def _recorded(self) -> tuple[tuple[Layer, ...], int]:
+        workload = self._workload
+        self._refuse("a recorded trace", "zipf_exponent")
+        if isinstance(workload.trace, np.ndarray):
+            trace = trace_from_array("the trace", workload.trace)
+        else:
+            trace = read_trace(Path(workload.trace))
+        layers, experts = checked(
+            trace, experts=workload.experts, padding_id=workload.padding_id, layer=workload.layer
+        )
+        top_k = max(layer.experts.shape[1] for layer in layers)
+        if workload.top_k not in (None, top_k):
+            raise InputError(f"--top-k is {workload.top_k}, but {trace.name} has {top_k} a token")
+        return layers, experts
+
+    def __len__(self) -> int:
+        return len(self._layers)
+
+    @property
+    def top_k(self) -> int:
+        return max(layer.experts.shape[1] for layer in self._layers)
+
+    @property
+    def tokens_by_layer(self) -> list[int]:
+        if self._resample_to:
+            return [self._nodes * self._resample_to] * len(self)
+        return [len(layer.experts) for layer in self._layers]
+
+    @property
+    def row_reuse(self) -> float:
+        """How many times each row of the trace is used, on average."""
+        return sum(self.tokens_by_layer) / sum(len(layer.experts) for layer in self._layers)
+
+    def __iter__(self) -> Iterator[Batch]:
+        groups = [np.array(group) for group in self._topology.groups]
+        for layer in self._layers:
+            placements = tuple(
+                place_by_rule(str(self._workload.placement), self.experts, group)
+                if self._table is None
+                else place_by_table(self._table, layer.number, self.experts, group)
+                for group in groups
+            )
+            rows = layer
+            if self._resample_to:
+                how = self._workload.resample
+                rows = resampled(layer, self._nodes, self._resample_to, how, self._seed)
+            yield lay_out(rows, self.experts, self._topology, placements)
