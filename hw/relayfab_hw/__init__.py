@@ -1,0 +1,1 @@
+"""The hardware, in Amaranth. Of the model it imports only `spec`."""

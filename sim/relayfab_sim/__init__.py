@@ -1,0 +1,1 @@
+"""The RTL under cocotb, held to the model cycle by cycle."""

@@ -110,7 +110,7 @@ def _start_own_chunk(
     put(flits, header, wire.PAIRS, pairs)
     put(flits, header, wire.SOURCE, host.node)
     put(flits, header, wire.TOKEN, message.token)
-    put(flits, header, wire.COPY, message.copy)
+    put(flits, header, wire.COPY, message.copy_number)
     put(flits, header, wire.CHUNK, chunk)
     for entry in range(message.entries):
         value = int(memory.entries[message.first_entry + entry])

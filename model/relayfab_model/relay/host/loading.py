@@ -111,7 +111,7 @@ def load_hosts(
     _, first_copy, token_of = np.unique(trees.token, return_index=True, return_inverse=True)
     fields = columns(messages)
     fields["token"] = batch.token_ids[trees.token]
-    fields["copy"] = np.arange(sent) - first_copy[token_of]
+    fields["copy_number"] = np.arange(sent) - first_copy[token_of]
     fields["first_entry"], fields["entries"] = trees.first[:-1], trees.sizes
     fields["pairs"] = carried.sum(axis=1)
     fields["values_at"] = trees.token * value_words

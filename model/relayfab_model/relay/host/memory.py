@@ -12,7 +12,7 @@ class Message(Record):
     """One tree that a host sends a token down. A host's are in order of (token, copy)."""
 
     token: int
-    copy: int
+    copy_number: int
     first_entry: int
     entries: int
     pairs: int
@@ -89,9 +89,9 @@ def find_message(memory: HostMemory, first: int, end: int, token: int, copy: int
     while first < end:
         middle = (first + end) // 2
         message = memory.messages[middle]
-        if message.token == token and message.copy == copy:
+        if message.token == token and message.copy_number == copy:
             return middle
-        if message.token < token or (message.token == token and message.copy < copy):
+        if message.token < token or (message.token == token and message.copy_number < copy):
             first = middle + 1
         else:
             end = middle

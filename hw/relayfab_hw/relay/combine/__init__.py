@@ -1,0 +1,1 @@
+"""Back up the tree: COLLECTs down, partial sums up."""

@@ -1,0 +1,77 @@
+"""The reduction unit: BF16 chunks in, one after another; FP32 sums inside; one BF16 chunk out."""
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream
+from amaranth.lib.wiring import In, Out
+
+from relayfab_hw.arith.adder import Adder
+from relayfab_hw.arith.rounder import Rounder, widen
+from relayfab_hw.logic import index_bits, named, read, table
+from relayfab_hw.relay.parts.bus import flit_stream
+from relayfab_hw.unit import Unit
+from relayfab_model.spec.wire import VALUE_BITS
+
+
+class Reducer(Unit):
+    """The operands of a sum have one length, of at most `chunk_flits`. `last` ends each, and
+    `final` is set throughout the last of them.
+
+    A sum starts from its first operand, and is rounded once. Its flits leave `adder_latency` + 2
+    cycles after those of the final operand enter. An operand waits until the one before it has
+    reached the accumulator.
+    """
+
+    def __init__(self, *, flit_bits: int, chunk_flits: int, adder_latency: int) -> None:
+        self._flit_bits, self._chunk_flits, self._latency = flit_bits, chunk_flits, adder_latency
+        operand = data.StructLayout({"data": flit_bits, "last": 1, "final": 1})
+        super().__init__({"operand": In(stream.Signature(operand)), "sum": Out(flit_stream(flit_bits))})
+
+    def build(self, m: Module) -> None:
+        operand, values = self.operand, range(self._flit_bits // VALUE_BITS)
+        index, adding = Signal(index_bits(self._chunk_flits)), Signal()
+        tag = data.StructLayout({"valid": 1, "adding": 1, "last": 1, "final": 1, "index": len(index)})
+        tags = [Signal(tag, name=f"stage_{stage}") for stage in range(self._latency + 1)]
+        entered = Signal(self._flit_bits)
+        sums = [Signal(2 * self._flit_bits, name=f"sums_{stage}") for stage in range(self._latency + 1)]
+
+        advance = named(m, "advance", ~self.sum.valid | self.sum.ready)
+        m.d.comb += operand.ready.eq(advance & (index.any() | ~Cat(each.valid for each in tags).any()))
+        taken = named(m, "taken", operand.valid & operand.ready)
+        done = tags[-1]
+        accumulators = table(
+            m,
+            "accumulators",
+            depth=self._chunk_flits,
+            write=advance & done.valid & ~done.final,
+            address=done["index"],
+            value=sums[-1],
+        )
+        so_far = read(m, accumulators, index, when=taken & adding)
+
+        adders, rounders = [Adder() for _ in values], [Rounder() for _ in values]
+        finals = named(m, "finals", Mux(done.final, sums[-1], 0))
+        addends = named(m, "addends", Mux(tags[0].adding, entered, 0))
+        for value in values:
+            m.submodules[f"adder_{value}"] = adders[value]
+            m.submodules[f"rounder_{value}"] = rounders[value]
+            m.d.comb += [
+                adders[value].a.eq(so_far.word_select(value, 32)),
+                adders[value].b.eq(widen(addends.word_select(value, VALUE_BITS))),
+                rounders[value].fp32.eq(finals.word_select(value, 32)),
+            ]
+        first = Cat(widen(entered.word_select(value, VALUE_BITS)) for value in values)
+        m.d.comb += sums[0].eq(Mux(tags[0].adding, Cat(adder.sum for adder in adders), first))
+
+        with m.If(taken):
+            m.d.sync += [entered.eq(operand.p.data), index.eq(Mux(operand.p.last, 0, index + 1))]
+            with m.If(operand.p.last):
+                m.d.sync += adding.eq(~operand.p.final)
+        with m.If(advance):
+            result = Cat(Cat(rounder.bf16 for rounder in rounders), done.last)
+            m.d.sync += [
+                tags[0].eq(Mux(taken, Cat(taken, adding, operand.p.last, operand.p.final, index), 0)),
+                *(later.eq(earlier) for earlier, later in zip(tags, tags[1:], strict=False)),
+                *(later.eq(earlier) for earlier, later in zip(sums, sums[1:], strict=False)),
+                self.sum.valid.eq(done.final),
+                self.sum.payload.eq(Mux(done.final, result, 0)),
+            ]

@@ -1,0 +1,100 @@
+"""One of the pool of reducers, with the reader that feeds it and the cells that take its sums."""
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from relayfab_hw.logic import lowest, named, one_hot, total
+from relayfab_hw.relay.combine.reducer import Reducer
+from relayfab_hw.relay.parts.buffer import Geometry
+from relayfab_hw.relay.parts.cell_pool import CellPool
+from relayfab_hw.relay.parts.crossbar import read_port
+from relayfab_hw.relay.parts.reader import Reader
+from relayfab_hw.unit import Unit
+from relayfab_model.spec import wire
+
+
+def sum_layout(*, degree: int, ports: int, cell_bits: int, job_bits: int) -> data.StructLayout:
+    """`cells` has each link port's operand cell, then the host's, whichever lane it is on."""
+    return data.StructLayout(
+        {"job": job_bits, "length": wire.LENGTH.bits, "ports": ports, "cells": (degree + 1) * cell_bits}
+    )
+
+
+class Station(Unit):
+    """Sums the host's operand first, then the children's by port, and offers the sum on `finished`."""
+
+    def __init__(
+        self,
+        geometry: Geometry,
+        order: data.StructLayout,
+        *,
+        degree: int,
+        sum_cells: int,
+        memory_latency: int,
+        adder_latency: int,
+    ) -> None:
+        self._geometry, self._degree, self._sum_cells = geometry, degree, sum_cells
+        self._memory_latency, self._adder_latency = memory_latency, adder_latency
+        finished = data.StructLayout({"cell": geometry.place["cell"].width, "job": order["job"].width})
+        super().__init__(
+            {
+                "order": In(stream.Signature(order)),
+                "read": Out(read_port(geometry)),
+                "spent": Out(stream.Signature(geometry.place)),
+                "write": Out(geometry.write_port),
+                "finished": Out(stream.Signature(finished)),
+                "vacate": In(sum_cells),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        geometry, degree = self._geometry, self._degree
+        reader = m.submodules.reader = Reader(geometry, memory_latency=self._memory_latency)
+        pool = m.submodules.pool = CellPool(cells=self._sum_cells, levels=1)
+        reducer = m.submodules.reducer = Reducer(
+            flit_bits=geometry.flit_bits, chunk_flits=geometry.cell_flits, adder_latency=self._adder_latency
+        )
+        wiring.connect(m, reader.read, wiring.flipped(self.read))
+        wiring.connect(m, reader.spent, wiring.flipped(self.spent))
+        order, operand, result = self.order.payload, reducer.operand, reducer.sum
+        busy, unread, unsummed = Signal(), Signal.like(order.ports), Signal(range(degree + 2))
+        cells, length = Signal.like(order.cells), Signal.like(order.length)
+
+        local = named(m, "local", unread[degree:].any())
+        port = lowest(m, "next_port", Mux(local, unread >> degree << degree, unread)[: len(unread)])
+        m.d.comb += [
+            self.order.ready.eq(~busy & pool.available),
+            pool.take.eq(self.order.valid & self.order.ready),
+            pool.give_back.eq(self.vacate),
+            reader.order.valid.eq(unread.any()),
+            reader.order.p.buffer.eq(port),
+            reader.order.p.cell.eq(cells.word_select(Mux(local, degree, port), len(cells) // (degree + 1))),
+            reader.order.p.length.eq(length),
+            reader.flits.ready.eq(operand.ready),
+            operand.valid.eq(reader.flits.valid),
+            operand.payload.eq(Cat(reader.flits.payload, unsummed == 1)),
+            result.ready.eq(1),
+            self.write.valid.eq(result.valid),
+            self.write.data.eq(result.p.data),
+        ]
+        m.d.sync += [
+            unread.eq(unread & ~one_hot(reader.order.ready, port, len(unread))),
+            unsummed.eq(unsummed - (operand.valid & operand.ready & operand.p.last)),
+            self.write.address.eq(self.write.address + result.valid),
+        ]
+        with m.If(result.p.last):
+            m.d.sync += self.finished.valid.eq(1)
+        with m.If(self.finished.valid & self.finished.ready):
+            m.d.sync += [self.finished.valid.eq(0), busy.eq(0)]
+        with m.If(pool.take):
+            m.d.sync += [
+                busy.eq(1),
+                unread.eq(order.ports),
+                unsummed.eq(total(order.ports)),
+                cells.eq(order.cells),
+                length.eq(order.length),
+                self.write.address.eq(pool.cell * geometry.stride),
+                self.finished.p.cell.eq(pool.cell),
+                self.finished.p.job.eq(order.job),
+            ]

@@ -1,0 +1,1 @@
+"""Down the tree: one stored chunk, many copies."""

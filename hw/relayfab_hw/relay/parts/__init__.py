@@ -1,0 +1,1 @@
+"""Parts that dispatch and combine are both built from."""

@@ -1,0 +1,154 @@
+"""Takes packets that carry a tree, and holds each header until its cell is released."""
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from relayfab_hw.logic import (
+    index_bits,
+    lowest,
+    named,
+    next_in_turn,
+    one_hot,
+    read,
+    select,
+    table,
+    total,
+)
+from relayfab_hw.relay.parts.buffer import Geometry
+from relayfab_hw.relay.parts.bus import flit_stream
+from relayfab_hw.relay.parts.fifo import Fifo
+from relayfab_hw.relay.parts.header import get
+from relayfab_hw.relay.parts.receiver import Receiver
+from relayfab_hw.unit import Unit
+from relayfab_model.spec import wire
+
+
+class Inlet(Unit):
+    """On a link the sender names the cell; on a lane the inlet picks it, or holds the host back.
+
+    A DISPATCH on a link is announced on `arrival` after its header, to cut through; any other
+    packet after its last flit. `header` is that of `look_up_cell`, a cycle after `look_up`.
+    """
+
+    def __init__(
+        self, shape: wire.HeaderShape, geometry: Geometry | None, *, cells: int, on_link: bool
+    ) -> None:
+        self._shape, self._geometry, self._cells, self._on_link = shape, geometry, cells, on_link
+        arrival = data.StructLayout({"cell": index_bits(cells), "sound": 1})
+        super().__init__(
+            {
+                "flits": In(flit_stream(shape.flit_bits)),
+                "arrival": Out(stream.Signature(arrival)),
+                "look_up": In(1),
+                "look_up_cell": In(index_bits(cells)),
+                "header": Out(shape.bits),
+                "release": In(cells),
+                "malformed": Out(1),
+                **({"write": Out(geometry.write_port)} if geometry else {}),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        cells = self._cells
+        receiver = m.submodules.receiver = Receiver(self._shape, self._geometry)
+        occupied, held = Signal(cells), Signal(index_bits(cells))
+        m.d.comb += [
+            receiver.valid.eq(self.flits.valid & self.flits.ready),
+            receiver.data.eq(self.flits.p.data),
+            receiver.last.eq(self.flits.p.last),
+        ]
+        if self._on_link:
+            wanted = get(receiver.header, wire.CELL)
+            m.d.comb += [self.flits.ready.eq(1), receiver.keep.eq((~occupied).bit_select(wanted, 1))]
+            occupy, new = receiver.opened & receiver.keep, wanted[: len(held)]
+            cell = named(m, "own_cell", Mux(receiver.opened, new, held))
+        else:
+            m.d.comb += [
+                self.flits.ready.eq(~occupied.all() | ~receiver.between_packets),
+                receiver.keep.eq(1),
+            ]
+            occupy, new = receiver.valid & receiver.between_packets, lowest(m, "free", ~occupied)
+            cell = held
+        m.d.sync += occupied.eq((occupied | one_hot(occupy, new, cells)) & ~self.release)
+        with m.If(occupy):
+            m.d.sync += held.eq(new)
+
+        refused = receiver.opened & ~receiver.keep
+        if self._on_link and self._geometry:
+            announce, sound = receiver.opened & receiver.kept, ~receiver.closed
+            refused |= receiver.closed & ~receiver.opened & receiver.kept & ~receiver.intact
+        else:
+            announce, sound = receiver.closed & receiver.kept, receiver.intact
+        arrivals = m.submodules.arrivals = Fifo(bits=len(cell) + 1, capacity=cells)
+        headers = table(m, "headers", depth=cells, write=announce, address=cell, value=receiver.header)
+        m.d.comb += [
+            self.malformed.eq(refused),
+            arrivals.push.eq(announce),
+            arrivals.item.eq(Cat(cell, sound)),
+            arrivals.front.ready.eq(self.arrival.ready),
+            self.arrival.valid.eq(arrivals.front.valid),
+            self.arrival.payload.eq(arrivals.front.payload),
+            self.header.eq(read(m, headers, self.look_up_cell, when=self.look_up)),
+        ]
+        if self._geometry:
+            m.d.comb += receiver.cell.eq(cell)
+            wiring.connect(m, receiver.write, wiring.flipped(self.write))
+
+
+def packet_layout(ports: int, cells: int) -> data.StructLayout:
+    return data.StructLayout({"buffer": index_bits(ports), "cell": index_bits(cells)})
+
+
+class Inlets(Unit):
+    """One at each port. `arrival` takes them in turn, and one header can be looked up a cycle."""
+
+    def __init__(
+        self, shape: wire.HeaderShape, geometry: Geometry | None, *, ports: int, cells: int
+    ) -> None:
+        self._shape, self._geometry, self._cells = shape, geometry, cells
+        packet = packet_layout(ports, cells)
+        super().__init__(
+            {
+                "flits": In(flit_stream(shape.flit_bits)).array(ports),
+                "arrival": Out(stream.Signature(packet)),
+                "arrival_sound": Out(1),
+                "look_up": In(1),
+                "wanted": In(packet),
+                "found": Out(packet),
+                "header": Out(shape.bits),
+                "release": In(cells).array(ports),
+                "malformed": Out(range(ports + 1)),
+                **({"write": Out(geometry.write_port).array(ports)} if geometry else {}),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        inlets = [
+            Inlet(self._shape, self._geometry, cells=self._cells, on_link=port < self._shape.degree)
+            for port in range(len(self.flits))
+        ]
+        waiting = named(m, "waiting", Cat(inlet.arrival.valid for inlet in inlets))
+        picked = named(m, "picked", self.arrival.valid & self.arrival.ready)
+        turn = next_in_turn(m, "turn", waiting, picked)
+        for port, inlet in enumerate(inlets):
+            m.submodules[f"inlet_{port}"] = inlet
+            wiring.connect(m, wiring.flipped(self.flits[port]), inlet.flits)
+            if self._geometry:
+                wiring.connect(m, inlet.write, wiring.flipped(self.write[port]))
+            m.d.comb += [
+                inlet.arrival.ready.eq(picked & (turn == port)),
+                inlet.look_up.eq(self.look_up & (self.wanted.buffer == port)),
+                inlet.look_up_cell.eq(self.wanted.cell),
+                inlet.release.eq(self.release[port]),
+            ]
+        with m.If(self.look_up):
+            m.d.sync += self.found.eq(self.wanted)
+        m.d.comb += [
+            self.arrival.valid.eq(waiting.any()),
+            self.arrival.p.buffer.eq(turn),
+            self.arrival.p.cell.eq(select(turn, [inlet.arrival.p.cell for inlet in inlets])),
+            self.arrival_sound.eq(select(turn, [inlet.arrival.p.sound for inlet in inlets])),
+            self.header.eq(select(self.found.buffer, [inlet.header for inlet in inlets])),
+            self.malformed.eq(total(inlet.malformed for inlet in inlets)),
+        ]

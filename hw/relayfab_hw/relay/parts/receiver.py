@@ -1,0 +1,91 @@
+"""Frames one stream: gathers each packet's header and counts its body."""
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib.wiring import In, Out
+
+from relayfab_hw.logic import index_bits, named
+from relayfab_hw.relay.parts.buffer import Geometry
+from relayfab_hw.relay.parts.header import get, header_bits
+from relayfab_hw.unit import Unit
+from relayfab_model.spec import wire
+
+
+class Receiver(Unit):
+    """Takes a flit in every cycle with `valid`. Without a geometry, packets have no body.
+
+    `opened` is set for the cycle after a header ends, and in that cycle `keep` and `cell` say
+    where the body goes. `closed` is set for the cycle after a packet ends, with `intact`.
+    `header` holds through both.
+    """
+
+    def __init__(self, shape: wire.HeaderShape, geometry: Geometry | None) -> None:
+        self._shape, self._geometry = shape, geometry
+        body = {}
+        if geometry:
+            body = {"cell": In(index_bits(geometry.cells)), "write": Out(geometry.write_port)}
+        super().__init__(
+            {
+                "valid": In(1),
+                "data": In(shape.flit_bits),
+                "last": In(1),
+                "between_packets": Out(1),
+                "header": Out(shape.bits),
+                "whole_header": Out(1),
+                "opened": Out(1),
+                "keep": In(1),
+                "kept": Out(1),
+                "closed": Out(1),
+                "intact": Out(1),
+                **body,
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        shape = self._shape
+        position = Signal(index_bits(shape.flits))
+        in_body, was_kept = Signal(), Signal()
+        count = Signal(wire.LENGTH.bits + 1)
+        flits = [Signal(shape.flit_bits, name=f"header_flit_{n}") for n in range(shape.flits)]
+        length = get(self.header, wire.LENGTH)
+
+        stated = named(m, "entries", get(Mux(position == 0, self.data, flits[0]), wire.ENTRIES))
+        bits = header_bits(Mux(stated > shape.tree_nodes, shape.tree_nodes, stated), shape)
+        whole = named(m, "header_ends", (position + 1) * shape.flit_bits >= bits)
+        m.d.comb += [
+            self.header.eq(Cat(flits)),
+            self.between_packets.eq((position == 0) & ~in_body),
+            self.kept.eq(Mux(self.opened, self.keep, was_kept)),
+            self.intact.eq(self.whole_header & (count == (length if self._geometry else 0))),
+        ]
+        m.d.sync += [self.opened.eq(0), self.closed.eq(self.valid & self.last), was_kept.eq(self.kept)]
+        with m.If(self.valid & in_body):
+            m.d.sync += [count.eq(count + ~count[-1]), in_body.eq(~self.last)]
+        with m.Elif(self.valid):
+            for index, flit in enumerate(flits):
+                with m.If(position == index):
+                    m.d.sync += flit.eq(self.data)
+            m.d.sync += position.eq(position + 1)
+            with m.If(whole | self.last):
+                m.d.sync += [
+                    self.opened.eq(1),
+                    self.whole_header.eq(whole),
+                    in_body.eq(~self.last),
+                    position.eq(0),
+                    count.eq(0),
+                ]
+
+        if geometry := self._geometry:
+            write, most = self.write, geometry.cell_flits
+            room = Signal(range(most + 1))
+            fresh = Mux(self.keep & in_body, Mux(length > most, most, length), 0)
+            room_now = named(m, "room_now", Mux(self.opened, fresh, room))
+            m.d.comb += [
+                write.valid.eq(self.valid & room_now.any()),
+                write.address.eq(Mux(self.opened, self.cell * geometry.stride, write.frontier)),
+                write.data.eq(self.data),
+                write.filling.eq(room.any()),
+            ]
+            m.d.sync += [
+                write.frontier.eq(write.address + write.valid),
+                room.eq(Mux(self.valid & self.last, 0, room_now - write.valid)),
+            ]

@@ -1,0 +1,106 @@
+"""The relay: a multicast unit and a combiner that share the links, a flit at a time."""
+
+from amaranth import Cat, Const, Module, Mux, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from relayfab_hw.logic import delayed, named
+from relayfab_hw.relay.combine.combiner import Combiner
+from relayfab_hw.relay.dispatch.multicast import Multicast
+from relayfab_hw.relay.parts.bus import flit_stream
+from relayfab_hw.unit import Unit
+from relayfab_model.spec import wire
+from relayfab_model.spec.parameters import RelayParameters
+
+
+def link_layout(flit_bits: int) -> data.StructLayout:
+    """One direction of a link in one cycle. The credit is for the other direction."""
+    return data.StructLayout(
+        {
+            "data": flit_bits,
+            "last": 1,
+            "channel": wire.CHANNEL_BITS,
+            "credit_valid": 1,
+            "credit_cell": wire.CELL.bits,
+        }
+    )
+
+
+def node_members(parameters: RelayParameters) -> dict[str, wiring.Member]:
+    """A relay's ports, less those that a fabric wires for it."""
+    flits = flit_stream(parameters.flit_bits)
+    return {
+        "epoch": In(wire.EPOCH.bits),
+        "port_enable": In(parameters.degree),
+        "credit_reset": In(parameters.degree),
+        "link_ready": In(parameters.degree),
+        "tx": Out(link_layout(parameters.flit_bits)).array(parameters.degree),
+        **{name: In(flits).array(parameters.lanes) for name in wire.HOST_INPUTS},
+        **{name: Out(flits).array(parameters.lanes) for name in wire.HOST_OUTPUTS},
+        "stale": Out(wire.COUNTER_BITS),
+        "malformed": Out(wire.COUNTER_BITS),
+    }
+
+
+def multicast_for(parameters: RelayParameters) -> Multicast:
+    return Multicast(
+        parameters.header,
+        lanes=parameters.lanes,
+        cells=parameters.dispatch_cells,
+        cell_flits=parameters.dispatch_cell_flits,
+        depth_limit=parameters.depth_limit,
+        banks=parameters.banks,
+        memory_latency=parameters.memory_latency,
+    )
+
+
+class Relay(Unit):
+    """A flit that is chosen while its port is enabled and `link_ready` is on `tx` `hop_latency`
+    cycles later. COLLECT goes before PARTIAL, and PARTIAL before DISPATCH.
+    """
+
+    def __init__(self, parameters: RelayParameters) -> None:
+        self._parameters = parameters
+        rx = In(link_layout(parameters.flit_bits)).array(parameters.degree)
+        super().__init__({"rx": rx, **node_members(parameters)})
+
+    def build(self, m: Module) -> None:
+        degree = self._parameters.degree
+        multicast = m.submodules.multicast = multicast_for(self._parameters)
+        combiner = m.submodules.combiner = Combiner(self._parameters)
+        for unit in (multicast, combiner):
+            m.d.comb += [unit.epoch.eq(self.epoch), unit.port_enable.eq(self.port_enable)]
+        m.d.comb += [
+            multicast.credit_reset.eq(self.credit_reset),
+            self.stale.eq(multicast.stale + combiner.stale),
+            self.malformed.eq(multicast.malformed + combiner.malformed),
+        ]
+        channels = [
+            (wire.Channel.COLLECT, combiner.collect_in, combiner.collect_out, self.collect, self.request),
+            (wire.Channel.PARTIAL, combiner.into, combiner.out, self.reply, self.result),
+            (wire.Channel.DISPATCH, multicast.into, multicast.out, self.dispatch_in, self.dispatch_out),
+        ]
+        for _, into, out, from_host, to_host in channels:
+            for lane in range(self._parameters.lanes):
+                wiring.connect(m, wiring.flipped(from_host[lane]), into[degree + lane])
+                wiring.connect(m, out[degree + lane], wiring.flipped(to_host[lane]))
+
+        for port, (rx, tx) in enumerate(zip(self.rx, self.tx, strict=True)):
+            enable = self.port_enable[port]
+            free = enable & self.link_ready[port]
+            flit: Value = Const(0, len(tx.data) + 1 + wire.CHANNEL_BITS)
+            for channel, into, out, _, _ in channels:
+                here = named(m, f"{channel.name.lower()}_on_{port}", enable & (rx.channel == channel))
+                m.d.comb += [
+                    into[port].valid.eq(here),
+                    into[port].payload.eq(Mux(here, Cat(rx.data, rx.last), 0)),
+                    out[port].ready.eq(free),
+                ]
+                tagged = Cat(out[port].payload, Const(channel, wire.CHANNEL_BITS))
+                flit = Mux(out[port].ready & out[port].valid, tagged, flit)
+                free = out[port].ready & ~out[port].valid
+            sent = Cat(flit, multicast.credit_out[port])
+            m.d.comb += [
+                multicast.credit_in[port].eq(Cat(enable & rx.credit_valid, rx.credit_cell)),
+                tx.eq(delayed(m, f"hop_{port}", sent, self._parameters.hop_latency)),
+            ]

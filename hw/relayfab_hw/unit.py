@@ -1,0 +1,69 @@
+"""Components that become one Verilog module however often they are used."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+from amaranth import ClockSignal, Instance, Module, ResetSignal, Value
+from amaranth.lib import data, wiring
+
+
+class Unit(wiring.Component):
+    """Two units of one class, made with equal arguments, must be the same circuit."""
+
+    clocked: ClassVar[bool] = True
+    identity: tuple[object, ...]
+    _MustUse__silence = True  # the export calls `build`, which Amaranth does not see as use
+
+    def __new__(cls, *arguments: object, **options: object) -> Self:
+        unit: Self = super().__new__(cls, src_loc_at=1)
+        unit.identity = (cls, repr(arguments), repr(sorted(options.items())))
+        return unit
+
+    def __getattr__(self, name: str) -> Any:
+        """Ports are made from the signature; this tells mypy so."""
+        raise AttributeError(f"{type(self).__name__} has no port {name!r}")
+
+    def build(self, m: Module) -> None:
+        raise NotImplementedError
+
+    def elaborate(self, platform: object) -> Module | Instance:
+        if isinstance(platform, ModuleLibrary):
+            return platform.instance(self)
+        m = Module()
+        self.build(m)
+        return m
+
+
+def verilog_ports(unit: Unit) -> Iterator[tuple[str, bool, Value]]:
+    """(name, is an input, value), with a port for each field of a structure."""
+    for path, member, port in unit.signature.flatten(unit):
+        name = "_".join(str(part) for part in path if part != "payload")
+        if isinstance(member.shape, data.StructLayout):
+            for field in member.shape.members:
+                yield f"{name}_{field}", member.flow == wiring.In, Value.cast(port[field])
+        else:
+            yield name, member.flow == wiring.In, Value.cast(port)
+
+
+class ModuleLibrary:
+    """As the platform, it turns each unit into an instance, and lists the modules to emit."""
+
+    def __init__(self, top: str) -> None:
+        self.top = top
+        self.modules: dict[str, Unit] = {}
+        self._names: dict[tuple[object, ...], str] = {}
+
+    def _name(self, unit: Unit) -> str:
+        if unit.identity not in self._names:
+            words = "".join(f"_{c.lower()}" if c.isupper() else c for c in type(unit).__name__)
+            variants = sum(identity[0] is type(unit) for identity in self._names)
+            name = self.top + words + (f"_{variants + 1}" if variants else "")
+            self._names[unit.identity] = name
+            self.modules[name] = unit
+        return self._names[unit.identity]
+
+    def instance(self, unit: Unit) -> Instance:
+        ports = [("i" if into else "o", name, value) for name, into, value in verilog_ports(unit)]
+        if unit.clocked:
+            ports = [("i", "clk", ClockSignal()), ("i", "rst", ResetSignal()), *ports]
+        return Instance(self._name(unit), *ports)

@@ -1,0 +1,87 @@
+"""Holds RTL to the model: every port, every cycle, every bit."""
+
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+from relayfab_model.relay.fabric import Fabric
+from relayfab_model.relay.host.memory import HostMemory
+from relayfab_sim.harness import Port
+from relayfab_sim.rtl import Rtl
+from relayfab_sim.taps import Gatherer, locator, split_name
+from relayfab_sim.waveform import Cycle, write_waveform
+
+_WAVEFORM_CYCLES = 256
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """One output that differed. Values are in hexadecimal, or in binary if a bit is unknown."""
+
+    cycle: int
+    node: int
+    port: str
+    field: str
+    model: str
+    rtl: str
+
+    def __str__(self) -> str:
+        return (
+            f"cycle {self.cycle}, node {self.node}, port {self.port}, field {self.field}: "
+            f"the model has {self.model}, the RTL {self.rtl}"
+        )
+
+
+class Diverged(Exception):
+    """The first cycle in which anything differed. Nothing after it would mean much."""
+
+    def __init__(self, mismatches: list[Mismatch], waveform: Path) -> None:
+        super().__init__(f"{mismatches[0]}; waveform in {waveform}")
+        self.mismatches, self.waveform = mismatches, waveform
+
+
+class Lockstep:
+    """Compares one cycle after another, and remembers enough of them for a waveform."""
+
+    def __init__(self, rtl: Rtl, waveform: Path, node: int = 0) -> None:
+        self._rtl, self._waveform, self._node = rtl, waveform, node
+        self._recent: deque[Cycle] = deque(maxlen=_WAVEFORM_CYCLES)
+        self.cycles = 0
+
+    def check(self, stimulus: bytes, expected: bytes) -> bytes:
+        """Returns the RTL's outputs."""
+        response = self._rtl.cycle(stimulus)
+        self._recent.append(Cycle(self.cycles, stimulus, response, expected))
+        self.cycles += 1
+        if response != expected:
+            write_waveform(self._waveform, self._rtl.inputs, self._rtl.outputs, self._recent)
+            ports = self._rtl.outputs.differing(expected, response)
+            raise Diverged([self._mismatch(port, expected, response) for port in ports], self._waveform)
+        return response
+
+    def _mismatch(self, port: Port, expected: bytes, response: bytes) -> Mismatch:
+        node, group, index, field = split_name(port.name)
+        model, rtl = (
+            text if text.strip("01") else hex(int(text, 2))
+            for text in (port.text(expected), port.text(response))
+        )
+        name = group if index is None else f"{group}[{index}]"
+        node = self._node if node is None else node
+        return Mismatch(self.cycles - 1, node, name, field or "value", model, rtl)
+
+
+class FabricLockstep(Lockstep):
+    """The model's hosts drive the RTL: a whole fabric, or one relay or multicast unit of `node`."""
+
+    def __init__(self, rtl: Rtl, fabric: Fabric, waveform: Path, node: int = 0) -> None:
+        super().__init__(rtl, waveform, node)
+        self._fabric, self._probe = fabric, fabric.make_probe()
+        locate = locator(self._probe, fabric.parameters.degree, node)
+        self._stimulus = Gatherer(self._probe, rtl.inputs, locate)
+        self._expected = Gatherer(self._probe, rtl.outputs, locate)
+
+    def step(self, memory: HostMemory) -> tuple[int, bytes, bytes]:
+        """One cycle. Returns the packets that hosts have, and the RTL's inputs and outputs."""
+        received = self._fabric.step(memory, self._probe)
+        stimulus = self._stimulus.vector()
+        return received, stimulus, self.check(stimulus, self._expected.vector())

@@ -1,0 +1,70 @@
+"""Says where in the model's probe each RTL port is, and gathers those bits into a vector."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.relay import probe as taps
+from relayfab_model.relay.probe import Probe
+from relayfab_sim.harness import Ports
+
+Locate = Callable[[str], NDArray[Any]]
+"""From a port's name to a view of the probe that begins at the port's lowest bit."""
+
+_LANES = {
+    "dispatch_in": taps.DISPATCH_IN,
+    "dispatch_out": taps.DISPATCH_OUT,
+    "collect": taps.COLLECT_IN,
+    "request": taps.COLLECT_OUT,
+    "reply": taps.PARTIAL_IN,
+    "result": taps.PARTIAL_OUT,
+}
+_PORTS = {
+    "rx": taps.RX,
+    "tx": taps.TX,
+    "into": taps.DISPATCH_IN,
+    "out": taps.DISPATCH_OUT,
+    "credit_in": taps.DISPATCH_OUT,
+    "credit_out": taps.DISPATCH_IN,
+}
+_NAME = re.compile(r"(?:node_(\d+)_)?([a-z_]+?)(?:_(\d+)_([a-z_]+))?")
+
+
+def split_name(name: str) -> tuple[int | None, str, int | None, str]:
+    """`node_3_tx_2_data` is (3, "tx", 2, "data"); `stale` is (None, "stale", None, "")."""
+    node, group, index, field = _NAME.fullmatch(name).groups()  # type: ignore[union-attr]
+    return int(node) if node else None, group, int(index) if index else None, field or ""
+
+
+def locator(probe: Probe, degree: int, node: int = 0) -> Locate:
+    """For a fabric; or for the relay or the multicast unit of `node`."""
+
+    def locate(name: str) -> NDArray[Any]:
+        named_node, group, index, field = split_name(name)
+        at = node if named_node is None else named_node
+        view: NDArray[Any]
+        if index is None:
+            view = probe.controls[group.removeprefix("port_")][at:]
+        else:
+            tap, port = (_LANES[group], degree + index) if group in _LANES else (_PORTS[group], index)
+            field = f"credit_{field}" if group.startswith("credit") else field
+            view = probe.data[at, tap, port] if field == "data" else probe.samples[field][at, tap, port:]
+        return view
+
+    return locate
+
+
+class Gatherer:
+    def __init__(self, probe: Probe, ports: Ports, locate: Locate) -> None:
+        starts = [8 * (locate(port.name).ctypes.data - probe.raw.ctypes.data) for port in ports.ports]
+        bits = np.concatenate(
+            [start + np.arange(port.bits)[::-1] for start, port in zip(starts, ports.ports, strict=True)]
+        )
+        self._raw, self._bytes, self._shifts = probe.raw, bits >> 3, (bits & 7).astype(np.uint8)
+
+    def vector(self) -> bytes:
+        vector: bytes = (self._raw[self._bytes] >> self._shifts & 1 | ord("0")).tobytes()
+        return vector
