@@ -79,3 +79,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode())
+
+
+def write_array(path: Path, array: NDArray[Any]) -> None:
+    with replacing(path) as file:
+        np.lib.format.write_array(file, array, allow_pickle=False)

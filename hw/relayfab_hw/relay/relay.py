@@ -42,11 +42,11 @@ def node_members(parameters: RelayParameters) -> dict[str, wiring.Member]:
     }
 
 
-def multicast_for(parameters: RelayParameters) -> Multicast:
+def multicast_for(parameters: RelayParameters, cells: int) -> Multicast:
     return Multicast(
         parameters.header,
         lanes=parameters.lanes,
-        cells=parameters.dispatch_cells,
+        cells=cells,
         cell_flits=parameters.dispatch_cell_flits,
         depth_limit=parameters.depth_limit,
         banks=parameters.banks,
@@ -66,7 +66,7 @@ class Relay(Unit):
 
     def build(self, m: Module) -> None:
         degree = self._parameters.degree
-        multicast = m.submodules.multicast = multicast_for(self._parameters)
+        multicast = m.submodules.multicast = multicast_for(self._parameters, self._parameters.dispatch_cells)
         combiner = m.submodules.combiner = Combiner(self._parameters)
         for unit in (multicast, combiner):
             m.d.comb += [unit.epoch.eq(self.epoch), unit.port_enable.eq(self.port_enable)]

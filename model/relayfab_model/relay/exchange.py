@@ -57,18 +57,19 @@ class Exchange:
         hosts["epoch"] = epoch & wire.EPOCH.largest
         columns(fabric.nodes)["relay"]["control"]["epoch"] = hosts["epoch"]
 
-    def start_dispatch(self, activations: NDArray[np.float32] | None) -> None:
-        if activations is not None:
-            self.loaded.tokens[:] = to_bf16(activations)
+    def set_tokens(self, activations: NDArray[np.float32]) -> None:
+        self.loaded.tokens[:] = to_bf16(activations)
+
+    def start_dispatch(self) -> None:
         self._hosts["to_dispatch"] = np.diff(self.loaded.first_message) * self.memory.chunks
 
     def start_combine(self, window: int) -> None:
         self._hosts["to_collect"] = np.diff(self.loaded.first_message) * self.memory.chunks
         self._hosts["window_left"] = window
 
-    def dispatch(self, activations: NDArray[np.float32] | None) -> int:
+    def dispatch(self) -> int:
         """Returns the cycles until the last host has its last chunk."""
-        self.start_dispatch(activations)
+        self.start_dispatch()
         return self._finish("dispatch", self.memory.delivered)
 
     def combine(self, window: int) -> int:

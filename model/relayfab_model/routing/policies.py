@@ -10,16 +10,22 @@ from relayfab_model.routing.minhop import minhop_paths
 from relayfab_model.routing.trees import Entries, Trees, join, make_entries
 from relayfab_model.spec import wire
 from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.parameters import check_range
 from relayfab_model.spec.tree_rule import DEPTH_SLACK
 from relayfab_model.topology.graph import Topology
 from relayfab_model.workload.batch import Batch
 
 POLICIES = ("minhop", "static", "baton")
+DEFAULT_POLICY = "baton"
+
+Tick = Callable[[int, int], None]
+"""Called with (sources done, sources)."""
 
 
-def check_policy(policy: str) -> None:
+def check_policy(policy: str) -> str:
     if policy not in POLICIES:
         raise InputError(f"--policy is one of {', '.join(POLICIES)}, not {policy!r}")
+    return policy
 
 
 def depth_limit_for(topology: Topology, chosen: int | None = None) -> int:
@@ -27,13 +33,14 @@ def depth_limit_for(topology: Topology, chosen: int | None = None) -> int:
         longest_path = max(map(len, topology.groups)) - 1
         roomy = min(topology.diameter + DEPTH_SLACK, longest_path, wire.DEPTH.largest)
         return max(1, topology.diameter, roomy)
-    if chosen < max(1, topology.diameter):
+    check_range("depth_limit", chosen, 1, topology.nodes + wire.DEPTH.largest)
+    if chosen < topology.diameter:
         far = np.unravel_index(topology.hops.argmax(), topology.hops.shape)
         raise InputError(
             f"--depth-limit {chosen} is less than the diameter, {topology.diameter}: no tree could "
             f"join node {topology.name(int(far[0]))} and node {topology.name(int(far[1]))}"
         )
-    return min(chosen, 1 << 14)
+    return chosen
 
 
 def largest_tree(topology: Topology, top_k: int, depth_limit: int) -> int:
@@ -42,7 +49,7 @@ def largest_tree(topology: Topology, top_k: int, depth_limit: int) -> int:
 
 
 def route_minhop(
-    topology: Topology, sources: NDArray[np.int64], destinations: NDArray[np.int64]
+    topology: Topology, sources: NDArray[np.int64], destinations: NDArray[np.int64], tick: Tick
 ) -> Trees:
     in_order = np.sort(destinations, axis=1)
     return _by_source(
@@ -51,6 +58,7 @@ def route_minhop(
         lambda source, rows, entries: minhop_paths(
             topology.arcs, topology.hops, source, rows, in_order, entries
         ),
+        tick,
     )
 
 
@@ -62,6 +70,7 @@ def route_multicast(
     *,
     depth_limit: int,
     balance: bool,
+    tick: Tick = lambda done, total: None,
 ) -> Trees:
     arcs, hops, scratch = topology.arcs, topology.hops, make_scratch(topology.arcs)
     destinations = np.ascontiguousarray(destinations)
@@ -71,6 +80,7 @@ def route_multicast(
         lambda source, rows, entries: grow_trees(
             arcs, weights, hops, source, rows, destinations, depth_limit, balance, scratch, entries
         ),
+        tick,
     )
 
 
@@ -78,12 +88,14 @@ def _by_source(
     sources: NDArray[np.int64],
     entries_per_token: int,
     route: Callable[[int, NDArray[np.int64], Entries], int],
+    tick: Tick,
 ) -> Trees:
     order = np.argsort(sources, kind="stable")
     nodes, starts, counts = np.unique(sources[order], return_index=True, return_counts=True)
     entries = make_entries(int(counts.max()) * entries_per_token)
     parts = []
     for source, start, count in zip(nodes, starts, counts, strict=True):
+        tick(len(parts), len(nodes))
         written = route(int(source), order[start : start + count], entries)
         parts.append(Entries._make(column[:written].copy() for column in entries))
     return join(parts)

@@ -1,6 +1,7 @@
 """Routes batches on one topology, under any policy."""
 
-from functools import cached_property
+from functools import cached_property, partial
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +28,12 @@ class Router:
         topology: Topology,
         *,
         depth_limit: int | None = None,
-        weights_file: Path | None = None,
+        weights_file: str | PathLike[str] | None = None,
         progress: Progress = silent,
     ) -> None:
         self.topology = topology
         self.depth_limit = depth_limit_for(topology, depth_limit)
-        self._loaded = None if weights_file is None else load_weights(weights_file, topology)
+        self._loaded = None if weights_file is None else load_weights(Path(weights_file), topology)
         self._progress = progress
 
     @cached_property
@@ -43,8 +44,9 @@ class Router:
 
     def route(self, batch: Batch, policy: str) -> Trees:
         check_policy(policy)
+        tick = partial(self._progress, f"layer {batch.layer}: routing under {policy}")
         if policy == "minhop":
-            return route_minhop(self.topology, batch.sources, batch.destinations)
+            return route_minhop(self.topology, batch.sources, batch.destinations, tick)
         return route_multicast(
             self.topology,
             batch.sources,
@@ -52,4 +54,5 @@ class Router:
             self.weights,
             depth_limit=self.depth_limit,
             balance=policy == "baton",
+            tick=tick,
         )

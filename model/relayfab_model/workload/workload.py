@@ -41,11 +41,16 @@ class Workload:
     zipf_exponent: float | None = None
 
 
+Traffic = Workload | str | PathLike[str] | NDArray[Any]
+"""A workload, or just its trace."""
+
+
 class Batches:
     """A workload's batches on one topology, made one at a time."""
 
-    def __init__(self, workload: Workload, topology: Topology, seed: int) -> None:
+    def __init__(self, workload: Traffic, topology: Topology, seed: int) -> None:
         check_range("seed", seed, 0, 2**63 - 1)
+        workload = workload if isinstance(workload, Workload) else Workload(workload)
         self._workload, self._topology, self._seed = workload, topology, seed
         self._nodes = len(members(topology))
         self._check_options()

@@ -1,0 +1,36 @@
+# Each target does its own set-up. It needs only Python 3.11 or later, and make.
+
+PYTHON ?= python3
+BIN := .venv/bin
+UV := .bootstrap/bin/uv
+
+.PHONY: install demo test lint benchmark clean
+
+install: .venv/installed
+
+$(UV):
+	$(PYTHON) -m venv .bootstrap
+	.bootstrap/bin/python -m pip install --quiet uv
+
+.venv/installed: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --frozen --python .bootstrap/bin/python
+	touch $@
+
+demo: install
+	$(BIN)/relayfab demo --out out/demo
+
+test: install
+	$(BIN)/relayfab tools --install icarus --install verilator --install yosys
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(TESTS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: install
+	$(BIN)/python benchmarks/figures.py $(TRACES)
+
+clean:
+	rm -rf .venv .bootstrap out dist

@@ -1,0 +1,3 @@
+from relayfab.cli.app import main
+
+main()

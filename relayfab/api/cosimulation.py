@@ -1,0 +1,90 @@
+"""`cosim`: the RTL in lockstep with the model."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from relayfab.api.options import File, RunOptions
+from relayfab.api.simulation import Run, SimulationResult
+from relayfab_hw.relay.fabric import Fabric
+from relayfab_hw.relay.relay import Relay
+from relayfab_model.cache import cache_folder
+from relayfab_model.files import make_folder
+from relayfab_model.progress import Progress, silent
+from relayfab_model.relay.host.memory import HostMemory
+from relayfab_model.spec.parameters import check_range
+from relayfab_model.workload.workload import Traffic
+from relayfab_sim.lockstep import Diverged, FabricLockstep, Mismatch
+from relayfab_sim.results import ResultMonitor
+from relayfab_sim.rtl import running
+from relayfab_sim.simulators import simulator_tool
+from relayfab_synth.verilog import to_verilog
+
+
+@dataclass(frozen=True, kw_only=True)
+class CosimResult:
+    simulator: str
+    cycles: int
+    bits_per_cycle: int
+    """How many of the RTL's output bits were compared in each cycle."""
+    mismatches: int
+    """The outputs that differed in the first cycle in which any did. The run ends there."""
+    details: tuple[Mismatch, ...] = ()
+    waveform: Path | None = None
+    simulation: SimulationResult | None = None
+    """Of a run with no mismatch. Its `output` was read from the RTL's result ports."""
+
+
+def cosim(
+    workload: Traffic,
+    topology: File,
+    *,
+    simulator: str = "icarus",
+    node: int | None = None,
+    out: File | None = None,
+    progress: Progress = silent,
+    **options: Unpack[RunOptions],
+) -> CosimResult:
+    """`simulate`, with the whole fabric also in RTL, or with `node` only that relay.
+
+    A mismatch leaves its waveform in the folder `out`, or else in the user's cache.
+    """
+    run = Run(workload, topology, options, True, progress)
+    if node is None:
+        top, unit = "relayfab_fabric", Fabric(run.topology.nodes, run.fabric.cables, run.parameters)
+    else:
+        check_range("node", node, 0, run.topology.nodes - 1)
+        top, unit = "relayfab_relay", Relay(run.parameters)
+    simulator_tool(simulator, progress)
+    if out is None:
+        run_id = hashlib.sha256(repr((workload, topology, options, node)).encode()).hexdigest()
+        waveform = cache_folder("waveforms") / f"mismatch-{run_id[:8]}.vcd"
+    else:
+        make_folder(Path(out))
+        waveform = Path(out) / "mismatch.vcd"
+
+    with running(unit, to_verilog(unit, top, progress), simulator, progress) as rtl:
+        lockstep = FabricLockstep(rtl, run.fabric, waveform, node or 0)
+        monitor = ResultMonitor(rtl, node or 0)
+
+        def one_cycle(memory: HostMemory, packets: int) -> int:
+            received, stimulus, response = lockstep.step(memory)
+            monitor.watch(stimulus, response)
+            return received
+
+        details: tuple[Mismatch, ...] = ()
+        simulation = None
+        try:
+            simulation = run.execute(one_cycle, monitor.take_results)
+        except Diverged as diverged:
+            details = tuple(diverged.mismatches)
+    return CosimResult(
+        simulator=simulator,
+        cycles=lockstep.cycles,
+        bits_per_cycle=rtl.outputs.bits,
+        mismatches=len(details),
+        details=details,
+        waveform=waveform if details else None,
+        simulation=simulation,
+    )

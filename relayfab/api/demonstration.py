@@ -1,0 +1,51 @@
+"""`demo`: the main job, with no input."""
+
+from dataclasses import dataclass
+
+from relayfab.api.cosimulation import CosimResult, cosim
+from relayfab.api.export import VerilogResult, verilog
+from relayfab.api.options import File
+from relayfab.api.routing import RouteResult, route
+from relayfab.api.simulation import SimulationResult, simulate
+from relayfab_model.cache import cache_folder
+from relayfab_model.progress import Progress, silent
+from relayfab_model.workload.workload import Workload
+from relayfab_sim.simulators import simulator_tool
+
+MODEL_TOPOLOGY = "expander:16"
+RTL_TOPOLOGY = "expander:8,degree=4"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoResult:
+    routing: RouteResult
+    simulations: tuple[SimulationResult, ...]
+    verilog: VerilogResult
+    cosim: CosimResult
+
+
+def demo(out: File | None = None, *, progress: Progress = silent) -> DemoResult:
+    """Compare the policies in the model, then write a smaller fabric and co-simulate it.
+
+    The Verilog goes to the folder `out`, or else to the user's cache.
+    """
+    simulator_tool("icarus", progress)
+    out = cache_folder("demo") if out is None else out
+    written = verilog("fabric", out, topology=RTL_TOPOLOGY, progress=progress)
+    workload = Workload("zipf", tokens_per_node=128)
+    return DemoResult(
+        routing=route(workload, MODEL_TOPOLOGY, progress=progress),
+        simulations=tuple(
+            simulate(workload, MODEL_TOPOLOGY, policy=policy, hidden=7168, timing_only=True, progress=progress)
+            for policy in ("minhop", "baton")
+        ),
+        verilog=written,
+        cosim=cosim(
+            Workload("zipf", tokens_per_node=8),
+            RTL_TOPOLOGY,
+            hidden=64,
+            stall=0.1,
+            out=out,
+            progress=progress,
+        ),
+    )

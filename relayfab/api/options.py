@@ -1,0 +1,60 @@
+"""The keyword arguments that several functions share. None always asks for the default."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.spec.parameters import LIMITS
+
+File = str | PathLike[str]
+
+
+class LinkOptions(TypedDict, total=False):
+    link_latency: str | None
+    link_rate: str | None
+
+
+class RelayOptions(TypedDict, total=False):
+    degree: int | None
+    flit_bits: int | None
+    chunk_bytes: int | None
+    cells: int | None
+    depth_limit: int | None
+    tree_nodes: int | None
+    top_k: int | None
+    lanes: int | None
+    banks: int | None
+    reducers: int | None
+    sum_cells: int | None
+    memory_latency: int | None
+    adder_latency: int | None
+    hop_latency: int | None
+
+
+class FabricOptions(RelayOptions, LinkOptions, total=False):
+    pass
+
+
+class RunOptions(FabricOptions, total=False):
+    policy: str | None
+    seed: int | None
+    weights: File | None
+    hidden: int | None
+    window: int | None
+    stall: float | None
+    activations: File | NDArray[Any] | None
+    expert: Callable[[int, NDArray[np.float32]], NDArray[Any]] | None
+
+
+def check_names(options: Mapping[str, object], allowed: type) -> None:
+    """`**options` would otherwise swallow a misspelt name."""
+    for name in sorted(options.keys() - allowed.__annotations__.keys()):
+        raise TypeError(f"unexpected keyword argument {name!r}")
+
+
+def relay_options(options: Mapping[str, Any]) -> dict[str, int]:
+    """The relay's parameters that were given a value."""
+    return {name: options[name] for name in LIMITS if options.get(name) is not None}

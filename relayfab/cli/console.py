@@ -1,0 +1,80 @@
+"""Standard error: progress, warnings, and the one message that ends a failed command."""
+
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import typer
+
+from relayfab_model.progress import Progress
+from relayfab_model.spec.errors import CheckError, InputError, InputWarning
+
+_QUIET_SECONDS = 2.0
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+def say(line: str) -> None:
+    """Users' text stays text: control characters in it cannot move or recolour the terminal."""
+    safe = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line)
+    print(safe, file=sys.stderr, flush=True)
+
+
+class _Status(threading.Thread):
+    """Shows the latest stage from its own thread, since a compiler reports nothing as it works.
+
+    Warnings wait as long as progress does, so that input that is refused gets one message alone.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.latest = ("starting", 0, 0)
+        self.warnings: list[str] = []
+        self.ended = threading.Event()
+
+    def show_warnings(self) -> None:
+        while self.warnings:
+            say(f"warning: {self.warnings.pop(0)}")
+
+    def run(self) -> None:
+        terminal, started = sys.stderr.isatty(), time.monotonic()
+        erase = "\r\x1b[K" if terminal else ""
+        pause = _QUIET_SECONDS
+        while not self.ended.wait(pause):
+            print(erase, end="", file=sys.stderr)
+            self.show_warnings()
+            stage, done, total = self.latest
+            line = f"[{time.monotonic() - started:4.0f} s] {stage}"
+            line += f": {done:,} of {total:,}" if total else ""
+            print(line, end="" if terminal else "\n", file=sys.stderr, flush=True)
+            pause = 0.25 if terminal else _SECONDS_BETWEEN_LINES
+        print(erase, end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def working() -> Iterator[Progress]:
+    """Exits with 2 on bad input, and with 1 on a failed check."""
+    status = _Status()
+
+    def progress(stage: str, done: int, total: int) -> None:
+        status.latest = (stage, done, total)
+
+    status.start()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", InputWarning)
+            warnings.showwarning = lambda message, *_, **__: status.warnings.append(str(message))
+            try:
+                yield progress
+            finally:
+                status.ended.set()
+                status.join()
+    except (InputError, CheckError) as error:
+        say(f"error: {error}")
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    except MemoryError as error:
+        say(f"error: not enough memory ({error}); try fewer tokens, or --timing-only")
+        raise typer.Exit(2) from None
+    status.show_warnings()

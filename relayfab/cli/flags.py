@@ -1,0 +1,95 @@
+"""The flags that several commands share, each described once."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+
+from relayfab_model.spec.parameters import DEFAULTS
+
+Command = TypeVar("Command", bound=Callable[..., None])
+Flags = dict[str, tuple[type, str]]
+
+Trace = Annotated[
+    str, typer.Argument(metavar="TRACE", help="A trace (JSON, JSON Lines, CSV, .npy), uniform or zipf.")
+]
+TOPOLOGY_HELP = (
+    "An edge-list file, or expander:64[,degree=6][,seed=3], torus:4x4x4, mesh:5x4, ring:8, "
+    "hypercube:6, full:8."
+)
+Topology = Annotated[str, typer.Option(help=TOPOLOGY_HELP)]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+WORKLOAD: Flags = {
+    "experts": (int, "How many there are, if the trace does not say. Synthetic: 256."),
+    "top_k": (int, "Experts a token, for uniform and zipf: 8."),
+    "tokens_per_node": (int, "Resample each layer to this many a node. Synthetic: 256."),
+    "layer": (int, "Run this layer only."),
+    "resample": (str, "independent (the default), or window: consecutive rows for each node."),
+    "placement": (str, "contiguous (the default), spread, replicated, or a JSON or .npy file."),
+    "padding_id": (int, "An id that means no expert, as -1 does."),
+    "zipf_exponent": (float, "The skew of zipf: 1."),
+}
+ROUTING: Flags = {
+    "seed": (int, "For synthetic traffic, resampling, activations and stalls: 0."),
+    "weights": (Path, "Link weights from --save-weights, in place of trained ones."),
+    "depth_limit": (int, "The deepest tree: the diameter + 5."),
+}
+LINKS: Flags = {
+    "link_latency": (str, "Of links that do not state their own: 200ns."),
+    "link_rate": (str, "Of links that do not state their own: 100Gb/s."),
+}
+RELAY: Flags = {
+    "degree": (int, f"Link ports: the topology's, or {DEFAULTS['degree']}."),
+    "flit_bits": (int, f"The width of a link: {DEFAULTS['flit_bits']}."),
+    "chunk_bytes": (int, f"The values that one cell holds: {DEFAULTS['chunk_bytes']}."),
+    "cells": (int, "The buffer, in cells for each link: 64. At least 2 × depth limit + 1."),
+    "tree_nodes": (int, f"The largest tree: any that can occur, or {DEFAULTS['tree_nodes']}."),
+    "lanes": (int, "Host streams of each kind: the degree."),
+    "banks": (int, f"Memory banks in each buffer: {DEFAULTS['banks']}."),
+    "reducers": (int, "The pool of reducers: 1.5 × degree."),
+    "sum_cells": (int, f"Finished sums that each reducer can hold: {DEFAULTS['sum_cells']}."),
+    "memory_latency": (int, f"In cycles: {DEFAULTS['memory_latency']}."),
+    "adder_latency": (int, f"In cycles: {DEFAULTS['adder_latency']}."),
+    "hop_latency": (int, f"Registers before each link: {DEFAULTS['hop_latency']}."),
+}
+RELAY_ALONE: Flags = {
+    "depth_limit": (int, f"The deepest tree: the diameter + 5, or {DEFAULTS['depth_limit']}."),
+    "top_k": (int, f"The most (expert, gate) pairs that a token carries: {DEFAULTS['top_k']}."),
+}
+RUN: Flags = {
+    "policy": (str, "minhop, static or baton (the default)."),
+    "hidden": (int, "BF16 values a token: those of --activations, or 256."),
+    "activations": (Path, "A .npy, [tokens, hidden]. The default is seeded noise."),
+    "window": (int, "COLLECTs that a source keeps in flight. The default suits the policy."),
+    "stall": (float, "Hold up every stream and link at random, for about this share of cycles."),
+}
+
+
+def with_flags(*groups: Flags) -> Callable[[Command], Command]:
+    """Show Typer a command's `**flags` as these options. Each is None unless the user gives it."""
+
+    def decorate(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        added = [
+            inspect.Parameter(
+                name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind | None, typer.Option(help=text, show_default=False)],
+            )
+            for group in groups
+            for name, (kind, text) in group.items()
+        ]
+        command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
+        command.__annotations__ = {each.name: each.annotation for each in own + added}
+        return command
+
+    return decorate
+
+
+def given(flags: dict[str, Any], *groups: Flags) -> dict[str, Any]:
+    return {name: flags[name] for group in groups for name in group if flags[name] is not None}

@@ -1,0 +1,72 @@
+"""The hardware as Amaranth components, for use in a design of your own.
+
+Each function takes the parameters that its unit uses; docs/hardware.md lists them and the ports.
+"""
+
+from typing import Unpack
+
+from amaranth.lib import wiring
+
+from relayfab.api.options import FabricOptions, File, RelayOptions, check_names, relay_options
+from relayfab_hw.relay.combine.reducer import Reducer
+from relayfab_hw.relay.fabric import Fabric
+from relayfab_hw.relay.relay import Relay, multicast_for
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.parameters import check, flag, relay_parameters
+
+__all__ = ["fabric", "multicast", "reducer", "relay"]
+
+_REDUCER = {"flit_bits", "chunk_bytes", "adder_latency"}
+_NOT_MULTICAST = {"reducers", "sum_cells", "adder_latency", "hop_latency"}
+
+
+def _chosen(options: RelayOptions) -> dict[str, int]:
+    check_names(options, RelayOptions)
+    return relay_options(options)
+
+
+def _refuse(unit: str, names: set[str]) -> None:
+    for name in sorted(names):
+        raise InputError(f"{flag(name)} is not a parameter of the {unit}")
+
+
+def multicast(**options: Unpack[RelayOptions]) -> wiring.Component:
+    """Here `cells` are all for DISPATCH; the default is the share that a relay gives it."""
+    chosen = _chosen(options)
+    _refuse("multicast unit", chosen.keys() & _NOT_MULTICAST)
+    cells = chosen.pop("cells", None)
+    parameters = relay_parameters(**chosen)
+    cells = parameters.dispatch_cells if cells is None else cells
+    check(cells=cells)
+    if cells < parameters.depth_limit:
+        raise InputError(
+            f"--cells {cells} could deadlock: the multicast unit needs at least "
+            f"{parameters.depth_limit} cells, one for each depth"
+        )
+    return multicast_for(parameters, cells)
+
+
+def reducer(**options: Unpack[RelayOptions]) -> wiring.Component:
+    chosen = _chosen(options)
+    _refuse("reducer", chosen.keys() - _REDUCER)
+    parameters = relay_parameters(**chosen)
+    return Reducer(
+        flit_bits=parameters.flit_bits,
+        chunk_flits=parameters.chunk_flits,
+        adder_latency=parameters.adder_latency,
+    )
+
+
+def relay(**options: Unpack[RelayOptions]) -> wiring.Component:
+    return Relay(relay_parameters(**_chosen(options)))
+
+
+def fabric(topology: File, **options: Unpack[FabricOptions]) -> wiring.Component:
+    """The degree, the depth limit and the largest tree follow the topology unless given."""
+    # Imported here because it brings in Numba, which the other units do without.
+    from relayfab.api.fitting import parameters_for, topology_for
+
+    check_names(options, FabricOptions)
+    graph = topology_for(topology, options)
+    parameters = parameters_for(graph, options)
+    return Fabric(graph.nodes, graph.cables(parameters.flit_bits), parameters)
