@@ -13,7 +13,7 @@ $(UV):
 	.bootstrap/bin/python -m pip install --quiet uv
 
 .venv/installed: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --frozen --python .bootstrap/bin/python
+	$(UV) sync --frozen --compile-bytecode --python .bootstrap/bin/python
 	touch $@
 
 demo: install

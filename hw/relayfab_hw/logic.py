@@ -90,7 +90,9 @@ def table(
     m: Module, name: str, *, depth: int, write: Value, address: Value, value: Value
 ) -> memory.Memory:
     """A memory with its one write port. Nothing may depend on its contents before a write."""
-    ram = m.submodules[name] = memory.Memory(shape=len(Value.cast(value)), depth=max(2, depth), init=[])
+    ram = m.submodules[name] = memory.Memory(
+        shape=len(Value.cast(value)), depth=max(2, depth), init=[]
+    )
     port = ram.write_port()
     m.d.comb += [port.en.eq(write), port.addr.eq(address), port.data.eq(value)]
     return ram

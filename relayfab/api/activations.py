@@ -18,7 +18,11 @@ class Activations:
     """The user's have a row for each token of each layer in turn, or one set for every layer."""
 
     def __init__(
-        self, given: File | NDArray[Any] | None, tokens_by_layer: list[int], hidden: int | None, seed: int
+        self,
+        given: File | NDArray[Any] | None,
+        tokens_by_layer: list[int],
+        hidden: int | None,
+        seed: int,
     ) -> None:
         self._tokens_by_layer, self._seed = tokens_by_layer, seed
         self._values: NDArray[np.float32] | None = None

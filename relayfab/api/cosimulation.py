@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+from relayfab.api.export import VerilogResult, write_modules
 from relayfab.api.options import File, RunOptions
 from relayfab.api.simulation import Run, SimulationResult
 from relayfab_hw.relay.fabric import Fabric
@@ -32,6 +33,7 @@ class CosimResult:
     """The outputs that differed in the first cycle in which any did. The run ends there."""
     details: tuple[Mismatch, ...] = ()
     waveform: Path | None = None
+    verilog: VerilogResult | None = None
     simulation: SimulationResult | None = None
     """Of a run with no mismatch. Its `output` was read from the RTL's result ports."""
 
@@ -48,7 +50,8 @@ def cosim(
 ) -> CosimResult:
     """`simulate`, with the whole fabric also in RTL, or with `node` only that relay.
 
-    A mismatch leaves its waveform in the folder `out`, or else in the user's cache.
+    The folder `out` gets the Verilog that was simulated, and the waveform of a mismatch. Without
+    it, the waveform goes to the user's cache.
     """
     run = Run(workload, topology, options, True, progress)
     if node is None:
@@ -64,7 +67,9 @@ def cosim(
         make_folder(Path(out))
         waveform = Path(out) / "mismatch.vcd"
 
-    with running(unit, to_verilog(unit, top, progress), simulator, progress) as rtl:
+    modules = to_verilog(unit, top, progress)
+    written = None if out is None else write_modules(modules, Path(out))
+    with running(unit, modules, simulator, progress) as rtl:
         lockstep = FabricLockstep(rtl, run.fabric, waveform, node or 0)
         monitor = ResultMonitor(rtl, node or 0)
 
@@ -86,5 +91,6 @@ def cosim(
         mismatches=len(details),
         details=details,
         waveform=waveform if details else None,
+        verilog=written,
         simulation=simulation,
     )

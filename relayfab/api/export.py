@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 from relayfab import hw
 from relayfab.api.options import FabricOptions, File, LinkOptions, check_names
-from relayfab_model.files import check_writable, make_folder, write_text
+from relayfab_model.files import make_folder, write_text
 from relayfab_model.progress import Progress, silent
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import flag
@@ -38,14 +38,19 @@ def verilog(
             raise InputError("a fabric needs --topology")
         component = hw.fabric(topology, **given)
     else:
-        for name in [*(["topology"] if topology else []), *given.keys() & LinkOptions.__annotations__]:
+        for name in [
+            *(["topology"] if topology else []),
+            *given.keys() & LinkOptions.__annotations__,
+        ]:
             raise InputError(f"{flag(name)} is a parameter of the fabric, not of the {unit}")
         component = getattr(hw, unit)(**given)
 
-    top = f"relayfab_{unit}"
-    path = Path(out) / f"{top}.v"
-    make_folder(path.parent)
-    check_writable(path)
-    modules = to_verilog(component, top, progress)
+    make_folder(Path(out))
+    return write_modules(to_verilog(component, f"relayfab_{unit}", progress), Path(out))
+
+
+def write_modules(modules: dict[str, str], folder: Path) -> VerilogResult:
+    top = next(iter(modules))
+    path = folder / f"{top}.v"
     write_text(path, "\n".join(modules.values()))
     return VerilogResult(top=top, files=(path,), modules=len(modules))

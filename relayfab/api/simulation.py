@@ -19,8 +19,11 @@ from relayfab_model.relay.host.values import stand_in_expert
 from relayfab_model.routing.policies import DEFAULT_POLICY, check_policy
 from relayfab_model.routing.router import Router
 from relayfab_model.spec.errors import InputError
-from relayfab_model.spec.parameters import RelayParameters, check_range
+from relayfab_model.spec.parameters import check_range
 from relayfab_model.workload.workload import Batches, Traffic
+
+_WINDOW_PER_CELL = 4
+"""Near the best window of every policy; docs/figures.md has the sweep."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,20 +51,22 @@ class SimulationResult:
     """[tokens, hidden], each layer's after the last's. None when only timing was simulated."""
 
 
-def default_window(policy: str, parameters: RelayParameters) -> int:
-    """Near each policy's best: a unicast holds fewer landing cells than a tree does."""
-    return parameters.landing_cells * (3 if policy == "minhop" else 1)
-
-
 class Run:
     """Everything that `simulate` and `cosim` share. Making one checks all of the input."""
 
     def __init__(
-        self, workload: Traffic, topology: File, options: RunOptions, payloads: bool, progress: Progress
+        self,
+        workload: Traffic,
+        topology: File,
+        options: RunOptions,
+        payloads: bool,
+        progress: Progress,
     ) -> None:
         check_names(options, RunOptions)
         if not payloads and (options.get("activations") is not None or options.get("expert")):
-            raise InputError("--timing-only carries no values, so it takes no activations or experts")
+            raise InputError(
+                "--timing-only carries no values, so it takes no activations or experts"
+            )
         seed = options.get("seed") or 0
         self._progress = progress
         self.policy = check_policy(options.get("policy") or DEFAULT_POLICY)
@@ -81,7 +86,7 @@ class Run:
         token_flits(self.activations.hidden, self.parameters)
         self.expert = options.get("expert") or stand_in_expert(self.batches.experts)
         window = options.get("window")
-        self.window = default_window(self.policy, self.parameters) if window is None else window
+        self.window = _WINDOW_PER_CELL * self.parameters.cells if window is None else window
         check_range("window", self.window, 1, 1 << 30)
         self.fabric = Fabric(
             self.topology.nodes,
@@ -95,7 +100,9 @@ class Run:
     def execute(
         self,
         driver: Driver | None = None,
-        results: Callable[[Exchange], NDArray[np.uint16]] = lambda exchange: exchange.loaded.results,
+        results: Callable[[Exchange], NDArray[np.uint16]] = lambda exchange: (
+            exchange.loaded.results
+        ),
     ) -> SimulationResult:
         fabric, hidden = self.fabric, self.activations.hidden
         dispatch_cycles = combine_cycles = bound_cycles = 0
@@ -116,7 +123,9 @@ class Run:
                 driver=driver,
                 progress=self._progress,
             )
-            bound_cycles += int(trees.loads(self.topology.arcs).max(initial=0)) * exchange.memory.token_flits
+            bound_cycles += (
+                int(trees.loads(self.topology.arcs).max(initial=0)) * exchange.memory.token_flits
+            )
             if fabric.payloads:
                 exchange.set_tokens(next(values))
             self._progress("compiling the cycle model (the first time, most of a minute)", 0, 0)

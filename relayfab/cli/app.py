@@ -32,7 +32,10 @@ if TYPE_CHECKING:
     from relayfab.api.simulation import SimulationResult
 
 app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 Output = Annotated[Path | None, typer.Option(help="Write the sums to this .npy, [tokens, hidden].")]
@@ -62,14 +65,21 @@ def demo(
     with working() as progress:
         result = relayfab.demo(out, progress=progress)
     if json:
-        print_json({"mismatches": result.cosim.mismatches, "cycles": result.cosim.cycles, **fields_of(result)})
+        print_json(
+            {
+                "mismatches": result.cosim.mismatches,
+                "cycles": result.cosim.cycles,
+                **fields_of(result),
+            }
+        )
     else:
         print("Routing Zipf traffic on a degree-8 expander")
         tables.show_route(result.routing)
         print("\nThe same batch in the cycle-level model")
         tables.show_simulations(result.simulations)
-        print("\nA degree-4 fabric in RTL, in lockstep with the model under random stalls")
-        tables.show_verilog(result.verilog)
+        print(
+            "\nA degree-4 fabric with 40 ns links in RTL, in lockstep with the model under random stalls"
+        )
         tables.show_cosim(result.cosim)
     _exit_on_mismatch(result.cosim, json)
 
@@ -80,7 +90,9 @@ def route(
     trace: Trace,
     topology: Topology,
     policy: Annotated[str | None, typer.Option(help="minhop, static or baton; else all.")] = None,
-    trees: Annotated[Path | None, typer.Option(help="Write each token's tree, a JSON line each.")] = None,
+    trees: Annotated[
+        Path | None, typer.Option(help="Write each token's tree, a JSON line each.")
+    ] = None,
     save_weights: Annotated[Path | None, typer.Option(help="Write the link weights.")] = None,
     json: Json = False,
     **flags: Any,
@@ -137,7 +149,9 @@ def cosim(
     topology: Topology,
     simulator: Annotated[str, typer.Option(help="icarus or verilator.")] = "icarus",
     node: Annotated[int | None, typer.Option(help="Put only this node's relay in RTL.")] = None,
-    out: Annotated[Path | None, typer.Option(help="A mismatch's waveform; else the cache.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="For the Verilog, and a mismatch's waveform.")
+    ] = None,
     timing_only: Annotated[bool, typer.Option("--timing-only", hidden=True)] = False,
     output: Output = None,
     json: Json = False,

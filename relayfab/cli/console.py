@@ -30,7 +30,7 @@ class _Status(threading.Thread):
 
     def __init__(self) -> None:
         super().__init__(daemon=True)
-        self.latest = ("starting", 0, 0)
+        self.latest = ("loading", 0, 0)
         self.warnings: list[str] = []
         self.ended = threading.Event()
 

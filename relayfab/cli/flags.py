@@ -13,7 +13,8 @@ Command = TypeVar("Command", bound=Callable[..., None])
 Flags = dict[str, tuple[type, str]]
 
 Trace = Annotated[
-    str, typer.Argument(metavar="TRACE", help="A trace (JSON, JSON Lines, CSV, .npy), uniform or zipf.")
+    str,
+    typer.Argument(metavar="TRACE", help="A trace (JSON, JSON Lines, CSV, .npy), uniform or zipf."),
 ]
 TOPOLOGY_HELP = (
     "An edge-list file, or expander:64[,degree=6][,seed=3], torus:4x4x4, mesh:5x4, ring:8, "
@@ -63,7 +64,7 @@ RUN: Flags = {
     "policy": (str, "minhop, static or baton (the default)."),
     "hidden": (int, "BF16 values a token: those of --activations, or 256."),
     "activations": (Path, "A .npy, [tokens, hidden]. The default is seeded noise."),
-    "window": (int, "COLLECTs that a source keeps in flight. The default suits the policy."),
+    "window": (int, "COLLECTs that a source keeps in flight: 4 × cells."),
     "stall": (float, "Hold up every stream and link at random, for about this share of cycles."),
 }
 

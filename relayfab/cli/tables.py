@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 _MISMATCHES_SHOWN = 8
 
 
-def show_table(headings: Sequence[str], rows: Sequence[Sequence[str]], numbers: bool = True) -> None:
+def show_table(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], numbers: bool = True
+) -> None:
     table = Table(box=None, pad_edge=False)
     for index, heading in enumerate(headings):
         table.add_column(heading, justify="right" if index and numbers else "left")
@@ -62,7 +64,10 @@ def show_simulations(results: Sequence["SimulationResult"]) -> None:
                 f"{result.bound_cycles / cycles:.2f}" if cycles else "-",
             ]
             for result in results
-            for phase, cycles in (("dispatch", result.dispatch_cycles), ("combine", result.combine_cycles))
+            for phase, cycles in (
+                ("dispatch", result.dispatch_cycles),
+                ("combine", result.combine_cycles),
+            )
         ],
     )
 
@@ -76,6 +81,8 @@ def show_speed(result: "SimulationResult") -> None:
 
 
 def show_cosim(result: "CosimResult") -> None:
+    if result.verilog:
+        show_verilog(result.verilog)
     if result.simulation:
         show_simulations([result.simulation])
     print(

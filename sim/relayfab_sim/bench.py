@@ -18,7 +18,9 @@ def _numbered(dut: Any, prefix: str, count: int) -> list[Any]:
 
 @cocotb.test()
 async def lockstep(dut: Any) -> None:
-    requests, replies, stimulus_count, response_count = map(int, os.environ["RELAYFAB_BENCH"].split())
+    requests, replies, stimulus_count, response_count = map(
+        int, os.environ["RELAYFAB_BENCH"].split()
+    )
     stimuli = _numbered(dut, "stimulus", stimulus_count)
     responses = _numbered(dut, "response", response_count)
     ends = list(itertools.accumulate(len(stimulus) for stimulus in stimuli))

@@ -70,7 +70,9 @@ def harness_verilog(top: str, inputs: Ports, outputs: Ports, *, clocked: bool) -
             connected.append(f".{port.name}(stimulus_{index}[{above - 1}:{above - port.bits}])")
             above -= port.bits
     for index, bundle in enumerate(outputs.bundles()):
-        declared.append(f"output reg [{sum(p.bits for p in bundle) - 1}:0] response_{index} {public}")
+        declared.append(
+            f"output reg [{sum(p.bits for p in bundle) - 1}:0] response_{index} {public}"
+        )
         connected += [f".{port.name}({port.name})" for port in bundle]
         body += [f"wire [{port.bits - 1}:0] {port.name};" for port in bundle]
         gathered = ", ".join(port.name for port in bundle)

@@ -56,7 +56,9 @@ class Lockstep:
         if response != expected:
             write_waveform(self._waveform, self._rtl.inputs, self._rtl.outputs, self._recent)
             ports = self._rtl.outputs.differing(expected, response)
-            raise Diverged([self._mismatch(port, expected, response) for port in ports], self._waveform)
+            raise Diverged(
+                [self._mismatch(port, expected, response) for port in ports], self._waveform
+            )
         return response
 
     def _mismatch(self, port: Port, expected: bytes, response: bytes) -> Mismatch:

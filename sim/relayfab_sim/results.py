@@ -1,5 +1,7 @@
 """Reads the sums off the RTL's own result ports, so that a co-simulation's output is the RTL's."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,47 +9,61 @@ from relayfab_model.relay.exchange import Exchange
 from relayfab_model.relay.host.memory import find_message
 from relayfab_model.relay.parts.header import get
 from relayfab_model.spec import wire
+from relayfab_sim.harness import Port
 from relayfab_sim.rtl import Rtl
 from relayfab_sim.taps import split_name
+
+
+class _Lane(NamedTuple):
+    node: int
+    valid: Port
+    ready: Port
+    last: Port
+    data: Port
+    flits: list[int]
 
 
 class ResultMonitor:
     """`node` is the relay's, when the RTL is one relay."""
 
     def __init__(self, rtl: Rtl, node: int) -> None:
-        outputs = rtl.outputs.by_name
-        self._lanes = []
-        for name in outputs:
+        ports = rtl.outputs.by_name | rtl.inputs.by_name
+        self._lanes: list[_Lane] = []
+        for name in ports:
             at, group, _, field = split_name(name)
             if (group, field) == ("result", "valid"):
-                lane = name.removesuffix("valid")
-                ports = (outputs[name], rtl.inputs.by_name[lane + "ready"], outputs[lane + "last"])
-                flits: list[int] = []
-                starts = [port.start for port in ports]
-                self._lanes.append((node if at is None else at, *starts, outputs[lane + "data"], flits))
+                valid, ready, last, data = (
+                    ports[name.removesuffix(field) + end]
+                    for end in ("valid", "ready", "last", "data")
+                )
+                self._lanes.append(_Lane(node if at is None else at, valid, ready, last, data, []))
         self._packets: list[tuple[int, list[int]]] = []
 
     def watch(self, stimulus: bytes, response: bytes) -> None:
-        for node, valid, ready, last, data, flits in self._lanes:
-            if response[valid] == stimulus[ready] == ord("1"):
-                flits.append(int(data.text(response), 2))
-                if response[last] == ord("1"):
-                    self._packets.append((node, flits.copy()))
-                    flits.clear()
+        for lane in self._lanes:
+            if response[lane.valid.start] == stimulus[lane.ready.start] == ord("1"):
+                lane.flits.append(int(lane.data.text(response), 2))
+                if lane.last.text(response) == "1":
+                    self._packets.append((lane.node, lane.flits.copy()))
+                    lane.flits.clear()
 
     def take_results(self, exchange: Exchange) -> NDArray[np.uint16]:
         """Each tree's result. Those of nodes that are not in RTL are the model's."""
         loaded, parameters = exchange.loaded, exchange.fabric.parameters
         results = loaded.results.copy()
-        for node in {lane[0] for lane in self._lanes}:
+        for node in {lane.node for lane in self._lanes}:
             results[loaded.first_message[node] : loaded.first_message[node + 1]] = 0
         for node, flits in self._packets:
             packet = b"".join(flit.to_bytes(parameters.flit_bits // 8, "little") for flit in flits)
             words = np.frombuffer(packet, "<u2")
             first, end = loaded.first_message[node : node + 2]
-            token, copy, chunk = (get(words, 0, field) for field in (wire.TOKEN, wire.COPY, wire.CHUNK))
+            token, copy, chunk = (
+                get(words, 0, field) for field in (wire.TOKEN, wire.COPY, wire.CHUNK)
+            )
             row = results[find_message(exchange.memory, first, end, token, copy)]
             values = row[chunk * parameters.chunk_bytes // 2 :][: parameters.chunk_bytes // 2]
-            values[:] = words[parameters.header.bare.flits * exchange.fabric.flit_words :][: len(values)]
+            values[:] = words[parameters.header.bare.flits * exchange.fabric.flit_words :][
+                : len(values)
+            ]
         self._packets.clear()
         return results

@@ -37,7 +37,9 @@ class Rtl:
                 unsent = unsent[self._requests.write(unsent) :]
         response = self._replies.readline()[:-1]
         if len(response) != self.outputs.bits:
-            raise CheckError(f"the simulator stopped:\n{self._log.read_text(errors='replace')[-3000:]}")
+            raise CheckError(
+                f"the simulator stopped:\n{self._log.read_text(errors='replace')[-3000:]}"
+            )
         return response
 
 
@@ -87,7 +89,7 @@ def _cocotb_environment(simulator: str) -> dict[str, str]:
     return {
         "GPI_USERS": f"{library};{config.pygpi_entry_point()}",
         "PYGPI_PYTHON_BIN": sys.executable,
-        "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path),
+        "PYTHONPATH": os.pathsep.join(str(Path(path).absolute()) for path in sys.path),
         "TOPLEVEL_LANG": "verilog",
         "COCOTB_TOPLEVEL": TOP,
         "COCOTB_TEST_MODULES": "relayfab_sim.bench",

@@ -41,7 +41,12 @@ def build(simulator: str, tool: Tool, modules: dict[str, str], progress: Progres
         program.touch()
     if simulator == "verilator":
         return [str(program)]
-    return [str(tool.program.with_name("vvp")), "-m", config.lib_entry("vpi", "icarus"), str(program)]
+    return [
+        str(tool.program.with_name("vvp")),
+        "-m",
+        config.lib_entry("vpi", "icarus"),
+        str(program),
+    ]
 
 
 def _icarus(tool: Tool, files: list[str]) -> list[list[str]]:

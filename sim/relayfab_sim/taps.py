@@ -45,23 +45,33 @@ def locator(probe: Probe, degree: int, node: int = 0) -> Locate:
     def locate(name: str) -> NDArray[Any]:
         named_node, group, index, field = split_name(name)
         at = node if named_node is None else named_node
-        view: NDArray[Any]
         if index is None:
             view = probe.controls[group.removeprefix("port_")][at:]
         else:
-            tap, port = (_LANES[group], degree + index) if group in _LANES else (_PORTS[group], index)
+            tap, port = (
+                (_LANES[group], degree + index) if group in _LANES else (_PORTS[group], index)
+            )
             field = f"credit_{field}" if group.startswith("credit") else field
-            view = probe.data[at, tap, port] if field == "data" else probe.samples[field][at, tap, port:]
-        return view
+            view = (
+                probe.data[at, tap, port]
+                if field == "data"
+                else probe.samples[field][at, tap, port:]
+            )
+        return np.asarray(view)
 
     return locate
 
 
 class Gatherer:
     def __init__(self, probe: Probe, ports: Ports, locate: Locate) -> None:
-        starts = [8 * (locate(port.name).ctypes.data - probe.raw.ctypes.data) for port in ports.ports]
+        starts = [
+            8 * (locate(port.name).ctypes.data - probe.raw.ctypes.data) for port in ports.ports
+        ]
         bits = np.concatenate(
-            [start + np.arange(port.bits)[::-1] for start, port in zip(starts, ports.ports, strict=True)]
+            [
+                start + np.arange(port.bits)[::-1]
+                for start, port in zip(starts, ports.ports, strict=True)
+            ]
         )
         self._raw, self._bytes, self._shifts = probe.raw, bits >> 3, (bits & 7).astype(np.uint8)
 

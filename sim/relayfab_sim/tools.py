@@ -86,7 +86,9 @@ def install_tool(name: str, progress: Progress = silent) -> Tool:
     recipe, folder = RECIPES[name], cache_folder("tools")
     missing = f"{recipe.program} {recipe.oldest} or later is not on PATH"
     if os.environ.get("RELAYFAB_OFFLINE"):
-        raise InputError(f"{missing}, and RELAYFAB_OFFLINE forbids installing the simulator or tool")
+        raise InputError(
+            f"{missing}, and RELAYFAB_OFFLINE forbids installing the simulator or tool"
+        )
     with FileLock(folder / "installing.lock"):
         if not find_tool(name):
             progress(f"installing {recipe.program} from conda-forge ({recipe.size})", 0, 0)
@@ -95,7 +97,9 @@ def install_tool(name: str, progress: Progress = silent) -> Tool:
                 asyncio.run(_install(f"{recipe.program}>={recipe.oldest}", folder / name))
             except Exception as error:  # rattler's errors share no base class
                 cause = str(error).strip().split("\n")[0]
-                raise InputError(f"{missing}, and conda-forge could not supply it: {cause}") from None
+                raise InputError(
+                    f"{missing}, and conda-forge could not supply it: {cause}"
+                ) from None
             (folder / name / "whole").touch()
     if tool := find_tool(name):
         return tool

@@ -3,7 +3,7 @@
 from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import lowest, named
+from relayfab_hw.logic import named
 from relayfab_hw.unit import Unit
 from relayfab_model.spec.numbers import FP32_INFINITY, FP32_NAN
 
@@ -13,6 +13,15 @@ def _unpack(m: Module, name: str, magnitude: Value) -> tuple[Value, Value]:
     normal = named(m, f"{name}_normal", magnitude[23:].any())
     exponent = named(m, f"{name}_exponent", magnitude[23:] | ~normal)
     return exponent, named(m, f"{name}_significand", Cat(Const(0, 3), magnitude[:23], normal))
+
+
+def _leading_zeros(m: Module, value: Value) -> Value:
+    """By halving: each step looks at the upper half of what is left."""
+    rest, digits = Cat(Const(0, 32 - len(value)), value), []
+    for half in (16, 8, 4, 2, 1):
+        digits.append(named(m, f"upper_{half}_zero", rest[half:] == 0))
+        rest = named(m, f"rest_{half}", Mux(digits[-1], rest[:half], rest[half:]))
+    return Cat(reversed(digits))
 
 
 class Adder(Unit):
@@ -37,7 +46,7 @@ class Adder(Unit):
         raw = named(m, "raw", Mux(subtract, large_bits - aligned, large_bits + aligned)[:28])
 
         # Bring the leading one to bit 27, unless that would take the exponent below a subnormal's.
-        zeros = lowest(m, "leading_zeros", raw[::-1])
+        zeros = named(m, "leading_zeros", _leading_zeros(m, raw))
         shift = named(m, "shift", Mux(zeros > exponent, exponent[:5], zeros))
         normal = named(m, "normalised", (raw << shift)[:28])
         # The leading one adds itself to the exponent field, and so does a carry from rounding.

@@ -66,7 +66,9 @@ class Relay(Unit):
 
     def build(self, m: Module) -> None:
         degree = self._parameters.degree
-        multicast = m.submodules.multicast = multicast_for(self._parameters, self._parameters.dispatch_cells)
+        multicast = m.submodules.multicast = multicast_for(
+            self._parameters, self._parameters.dispatch_cells
+        )
         combiner = m.submodules.combiner = Combiner(self._parameters)
         for unit in (multicast, combiner):
             m.d.comb += [unit.epoch.eq(self.epoch), unit.port_enable.eq(self.port_enable)]
@@ -76,9 +78,21 @@ class Relay(Unit):
             self.malformed.eq(multicast.malformed + combiner.malformed),
         ]
         channels = [
-            (wire.Channel.COLLECT, combiner.collect_in, combiner.collect_out, self.collect, self.request),
+            (
+                wire.Channel.COLLECT,
+                combiner.collect_in,
+                combiner.collect_out,
+                self.collect,
+                self.request,
+            ),
             (wire.Channel.PARTIAL, combiner.into, combiner.out, self.reply, self.result),
-            (wire.Channel.DISPATCH, multicast.into, multicast.out, self.dispatch_in, self.dispatch_out),
+            (
+                wire.Channel.DISPATCH,
+                multicast.into,
+                multicast.out,
+                self.dispatch_in,
+                self.dispatch_out,
+            ),
         ]
         for _, into, out, from_host, to_host in channels:
             for lane in range(self._parameters.lanes):
@@ -90,7 +104,9 @@ class Relay(Unit):
             free = enable & self.link_ready[port]
             flit: Value = Const(0, len(tx.data) + 1 + wire.CHANNEL_BITS)
             for channel, into, out, _, _ in channels:
-                here = named(m, f"{channel.name.lower()}_on_{port}", enable & (rx.channel == channel))
+                here = named(
+                    m, f"{channel.name.lower()}_on_{port}", enable & (rx.channel == channel)
+                )
                 m.d.comb += [
                     into[port].valid.eq(here),
                     into[port].payload.eq(Mux(here, Cat(rx.data, rx.last), 0)),

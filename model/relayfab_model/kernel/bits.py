@@ -14,9 +14,11 @@ def lowest(mask: int) -> int:
     return int(mask & -mask).bit_length() - 1
 
 
-@overload(lowest)
-def _compiled_lowest(mask):  # type: ignore[no-untyped-def]
-    implementation: Callable[[Any], Any] = lambda mask: trailing_zeros(mask)  # noqa: E731
+@overload(lowest)  # type: ignore[untyped-decorator]
+def _compiled_lowest(mask: Any) -> Callable[[Any], Any]:
+    def implementation(mask: Any) -> Any:
+        return trailing_zeros(mask)
+
     return implementation
 
 

@@ -29,12 +29,12 @@ def hot(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """An entry point from Python, compiled once and kept in the user's cache."""
-    previous = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = _kernel_cache()  # type: ignore[attr-defined]
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _kernel_cache()
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
     finally:
-        numba.config.CACHE_DIR = previous  # type: ignore[attr-defined]
+        numba.config.CACHE_DIR = previous
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Registers with names: a class's annotations become a NumPy record that Numba passes by address."""
+"""Named registers: a class's annotations become a NumPy record, which Numba passes by address."""
 
 from typing import Any, ClassVar, Self, cast, get_args
 
@@ -16,7 +16,9 @@ class Record:
     def __init_subclass__(cls) -> None:
         fields = [(name, *_layout(kind)) for name, kind in cls.__annotations__.items()]
         for name in cls.__annotations__.keys() & set(dir(np.record)):
-            raise TypeError(f"outside Numba, NumPy's own attribute would hide {cls.__name__}.{name}")
+            raise TypeError(
+                f"outside Numba, NumPy's own attribute would hide {cls.__name__}.{name}"
+            )
         cls.dtype = np.dtype((np.record, np.dtype(fields, align=True)))
 
     @classmethod

@@ -99,7 +99,9 @@ class Exchange:
         """[tokens, hidden], from each tree's result. Unicast replies are summed in node order."""
         results = self.loaded.results if results is None else results
         output = np.zeros(self.loaded.tokens.shape, np.float32)
-        for first, end in zip(self.loaded.first_message, self.loaded.first_message[1:], strict=False):
+        for first, end in zip(
+            self.loaded.first_message, self.loaded.first_message[1:], strict=False
+        ):
             rows, owners = np.unique(self.trees.token[first:end], return_inverse=True)
             output[rows] = from_bf16(sum_in_order(from_bf16(results[first:end]), owners, len(rows)))
         return output
@@ -109,15 +111,17 @@ class Exchange:
         start = fabric.clock.phase_start = fabric.cycle
         self._hosts["received"] = received = 0
         # Longer than a flit in flight, a stall, and a round of every waiting COLLECT together.
-        patience = fabric.longest_delay + 1024 + 4 * fabric.parameters.ports * fabric.parameters.cells
+        patience = (
+            fabric.longest_delay + 1024 + 4 * fabric.parameters.ports * fabric.parameters.cells
+        )
         while received < packets:
             self._progress(f"layer {self.batch.layer}: {phase}", received, packets)
             received = self._driver(self.memory, packets)
             moved = max(start, int(columns(fabric.nodes)["moved_cycle"].max()))
             if received < packets and fabric.cycle - moved > patience:
                 raise CheckError(
-                    f"{phase} of layer {self.batch.layer} stopped at cycle {moved}, with {received} "
-                    f"of {packets} chunks at their hosts:\n{who_waits(fabric)}"
+                    f"{phase} of layer {self.batch.layer} stopped at cycle {moved}, with "
+                    f"{received} of {packets} chunks at their hosts:\n{who_waits(fabric)}"
                 )
         if (arrivals != 1).any() or self._hosts["strays"].any():
             raise CheckError(

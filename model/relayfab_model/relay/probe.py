@@ -54,7 +54,11 @@ def make_probe(nodes: int, ports: int, flit_words: int) -> Probe:
     shape = (nodes, TAPS, ports)
     count = nodes * TAPS * ports
     ends = np.cumsum(
-        [count * Sample.dtype.itemsize, nodes * ControlSample.dtype.itemsize, count * flit_words * 2]
+        [
+            count * Sample.dtype.itemsize,
+            nodes * ControlSample.dtype.itemsize,
+            count * flit_words * 2,
+        ]
     )
     raw = np.zeros(ends[-1], np.uint8)
     samples, controls, data = np.split(raw, ends[:-1])

@@ -18,7 +18,7 @@ _MOST_LINES = 40
 
 
 def who_waits(fabric: Fabric) -> str:
-    """Causes, such as a dropped packet or a link that is off, come before what follows from them."""
+    """Causes, such as a dropped packet or a link that is off, come before their effects."""
     causes: list[str] = []
     effects: list[str] = []
     for index, node in enumerate(fabric.nodes):
@@ -63,13 +63,13 @@ def _effects(node: Node, ram: Ram) -> Iterator[str]:
         for level in range(queues.levels):
             count = ram.tables[queues.counts + level]
             if count and not has_cell(multicast.far_cells[port], ram.tables, level):
-                yield f"{count} chunks at depth {level} wait for a credit from {_far_end(node, port)}"
+                yield f"{count} chunks at depth {level} await a credit from {_far_end(node, port)}"
     for port in range(node.relay.combiner.ports):
         states = ram.tables[landings.states + port * landings.cells :][: landings.cells]
         if count := (states == AWAITED).sum():
-            yield f"{count} landing cells wait for a sum from {_far_end(node, port)}"
+            yield f"{count} landing cells await a sum from {_far_end(node, port)}"
     for (port, depth), count in Counter(_blocked_collects(node, ram)).items():
-        yield f"{count} COLLECTs at depth {depth} wait for a landing cell for {_far_end(node, port)}"
+        yield f"{count} COLLECTs at depth {depth} await a landing cell for {_far_end(node, port)}"
     if missing := node.host.end_delivery - node.host.next_delivery:
         yield f"its host waits for {missing} tokens"
 

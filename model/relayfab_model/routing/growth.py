@@ -57,7 +57,9 @@ class Scratch(NamedTuple):
 def make_scratch(arcs: Arcs) -> Scratch:
     nodes, count = len(arcs.first) - 1, len(arcs.tail)
     members, heap = np.zeros(nodes, np.int64), np.zeros(nodes + count, np.int64)
-    return Scratch(Growth.array(1), NodeState.array(nodes), np.zeros(count, np.int64), members, heap)
+    return Scratch(
+        Growth.array(1), NodeState.array(nodes), np.zeros(count, np.int64), members, heap
+    )
 
 
 @step
@@ -144,7 +146,9 @@ def _write(arcs: Arcs, scratch: Scratch, entries: Entries, count: int, row: int)
 
 
 @step
-def _begin_source(arcs: Arcs, scratch: Scratch, rows: Any, destinations: Any, balance: bool) -> None:
+def _begin_source(
+    arcs: Arcs, scratch: Scratch, rows: Any, destinations: Any, balance: bool
+) -> None:
     """Forget the last source, and count this one's tokens for each node."""
     for arc in range(len(scratch.own)):
         scratch.own[arc] = 0

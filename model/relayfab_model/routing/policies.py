@@ -93,7 +93,7 @@ def _by_source(
     order = np.argsort(sources, kind="stable")
     nodes, starts, counts = np.unique(sources[order], return_index=True, return_counts=True)
     entries = make_entries(int(counts.max()) * entries_per_token)
-    parts = []
+    parts: list[Entries] = []
     for source, start, count in zip(nodes, starts, counts, strict=True):
         tick(len(parts), len(nodes))
         written = route(int(source), order[start : start + count], entries)

@@ -44,7 +44,12 @@ def train_weights(topology: Topology, progress: Progress) -> NDArray[np.int64]:
             [stream.choice(group, (len(group) * per_node, _DRAWS)) for group in groups]
         )
         trees = route_multicast(
-            topology, sources, destinations, quantised(weights), depth_limit=depth_limit, balance=False
+            topology,
+            sources,
+            destinations,
+            quantised(weights),
+            depth_limit=depth_limit,
+            balance=False,
         )
         excess = np.clip(relative(trees.loads(arcs).astype(np.float64)) - 1, -1, 1)
         weights = relative(weights * np.exp(_FIRST_STEP / (1 + done / 8) * excess))

@@ -48,7 +48,10 @@ class Trees:
         """[entries]: in preorder, the latest entry one level up. ROOT for a root."""
         parents = np.full(len(self.arc), ROOT)
         for depth in range(1, int(self.depth.max(initial=0)) + 1):
-            above, here = np.flatnonzero(self.depth == depth - 1), np.flatnonzero(self.depth == depth)
+            above, here = (
+                np.flatnonzero(self.depth == depth - 1),
+                np.flatnonzero(self.depth == depth),
+            )
             parents[here] = above[np.searchsorted(above, here) - 1]
         return parents
 
@@ -67,11 +70,13 @@ class Entries(NamedTuple):
 
 
 def make_entries(count: int) -> Entries:
-    return Entries(*(np.empty(count, kind) for kind in (np.int64, np.int32, np.int16, np.bool_)))
+    return Entries._make(np.empty(count, kind) for kind in (np.int64, np.int32, np.int16, bool))
 
 
 @step
-def put_entry(entries: Entries, index: int, token: int, arc: int, depth: int, delivers: bool) -> int:
+def put_entry(
+    entries: Entries, index: int, token: int, arc: int, depth: int, delivers: bool
+) -> int:
     entries.token[index] = token
     entries.arc[index] = arc
     entries.depth[index] = depth

@@ -27,7 +27,8 @@ def save_weights(path: Path, topology: Topology, weights: NDArray[np.int64]) -> 
     rows = np.column_stack([_arc_rows(topology), weights]).tolist()
     lines = ",\n".join(json.dumps(row) for row in rows)
     write_text(
-        path, f'{{"format": "{FORMAT}", "format_version": {FORMAT_VERSION}, "links": [\n{lines}\n]}}\n'
+        path,
+        f'{{"format": "{FORMAT}", "format_version": {FORMAT_VERSION}, "links": [\n{lines}\n]}}\n',
     )
 
 
@@ -48,7 +49,9 @@ def load_weights(path: Path, topology: Topology) -> NDArray[np.int64]:
     if not isinstance(rows, list) or not all(
         isinstance(row, list) and [type(cell) for cell in row] == [int] * 4 for row in rows
     ):
-        raise InputError(f"{path}: `links` must list [node, port, far node, weight] in whole numbers")
+        raise InputError(
+            f"{path}: `links` must list [node, port, far node, weight] in whole numbers"
+        )
 
     given = {tuple(row[:3]): row[3] for row in rows}
     arcs = [tuple(arc) for arc in _arc_rows(topology).tolist()]

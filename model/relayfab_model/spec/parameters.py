@@ -35,7 +35,11 @@ def flag(name: str) -> str:
 
 
 def check_range(name: str, value: object, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
         raise InputError(f"{flag(name)} must be a whole number from {least} to {most}, not {value}")
 
 
@@ -73,6 +77,14 @@ def lane_of(port: int, degree: int, lanes: int) -> int:
 def cell_stride(cell_flits: int, banks: int) -> int:
     """Cells start in bank 0, so a flit's bank is its index modulo `banks`."""
     return (cell_flits + banks - 1) // banks * banks
+
+
+def landing_headroom(cells: int, levels: int) -> int:
+    """The shared landing cells that depth 0 must leave free; each depth below leaves half as many.
+
+    Otherwise new COLLECTs take the cells that older ones need to finish, and a large window jams.
+    """
+    return (cells - levels) // 3
 
 
 def reader_capacity(memory_latency: int) -> int:

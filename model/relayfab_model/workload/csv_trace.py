@@ -11,7 +11,9 @@ _DELIMITERS = ",;\t| "
 _HEADER_WITHIN_LINES = 50
 _EXPERT = r"(?:expert|expertid|topkid|topkids)"
 _GATE = r"(?:weight|gate|gateweight|topkweight|topkweights)"
-_TOKEN = r"(?:turn|phase|step|batch|request|prompt|seq|sequence|tok|token|pos|position)(?:id|idx|index)?"
+_TOKEN = (
+    r"(?:turn|phase|step|batch|request|prompt|seq|sequence|tok|token|pos|position)(?:id|idx|index)?"
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ def read_csv_trace(name: str, text: str) -> Trace:
 
     builder = TraceBuilder()
     for token in tokens.values():
-        experts, gates, numbers = zip(*(token.choices[s] for s in sorted(token.choices)), strict=True)
+        experts, gates, numbers = zip(
+            *(token.choices[s] for s in sorted(token.choices)), strict=True
+        )
         try:
             weights = gates if columns.gates else None
             builder.add(token.layer, experts, gates=weights, rank=token.rank, lines=numbers)
@@ -129,7 +133,9 @@ def _add_row(tokens: dict[object, _Token], columns: _Columns, cells: list[str], 
     for position, index in enumerate(columns.experts):
         slot = len(choices) if columns.wide or columns.slot is None else whole(columns.slot)
         if slot in choices:
-            raise InputError(f"this token's slot {slot} was already given on line {choices[slot][2]}")
+            raise InputError(
+                f"this token's slot {slot} was already given on line {choices[slot][2]}"
+            )
         expert = NO_EXPERT if columns.wide and not cells[index] else whole(index)
         gate = _gate(cells[columns.gates[position]], expert) if columns.gates else None
         choices[slot] = (expert, gate, line)

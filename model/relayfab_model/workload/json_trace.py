@@ -44,7 +44,9 @@ def _documents(name: str, text: str) -> Iterator[tuple[int, Any]]:
             where = f"line {error.lineno}" + f" (from line {line})" * (error.lineno != line)
             raise InputError(f"{name}, {where}: not valid JSON: {error.msg}") from None
         except (RecursionError, ValueError):
-            raise InputError(f"{name}, line {line}: nested too deep, or a number too long") from None
+            raise InputError(
+                f"{name}, line {line}: nested too deep, or a number too long"
+            ) from None
         yield line, document
 
 

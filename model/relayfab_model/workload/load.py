@@ -42,11 +42,15 @@ def trace_from_array(name: str, ids: NDArray[Any]) -> Trace:
             f"not {ids.dtype} of shape {list(ids.shape)}"
         )
     if ids.shape[-1] > MAX_TOP_K:
-        raise InputError(f"{name}: a token chooses {ids.shape[-1]} experts; the limit is {MAX_TOP_K}")
+        raise InputError(
+            f"{name}: a token chooses {ids.shape[-1]} experts; the limit is {MAX_TOP_K}"
+        )
     if int(ids.max()) >= 1 << 62:
         raise InputError(f"{name}: the expert id {ids.max()} is out of range")
     layers = ids.reshape(len(ids), -1, ids.shape[-1]).transpose(1, 0, 2).astype(np.int64, order="C")
-    return Trace(name, tuple(Layer(n, rows, equal_gates(rows)) for n, rows in enumerate(layers)), None)
+    return Trace(
+        name, tuple(Layer(n, rows, equal_gates(rows)) for n, rows in enumerate(layers)), None
+    )
 
 
 def checked(
@@ -95,7 +99,11 @@ def _valid(name: str, layer: Layer, count: int | None, padding_id: int | None) -
 def _without_dense(name: str, layers: list[Layer]) -> tuple[Layer, ...]:
     dense = [each.number for each in layers if each.experts.shape[1] > 1 and not each.experts.any()]
     if len(dense) == len(layers):
-        raise InputError(f"{name}: layer {str(dense)[1:-1]} is all zeros, so dense; nothing to route")
+        raise InputError(
+            f"{name}: layer {str(dense)[1:-1]} is all zeros, so dense; nothing to route"
+        )
     if dense:
-        warn(f"{name}: skipping layer {str(dense)[1:-1]}: all its ids are 0, so it is a dense layer")
+        warn(
+            f"{name}: skipping layer {str(dense)[1:-1]}: all its ids are 0, so it is a dense layer"
+        )
     return tuple(each for each in layers if each.number not in dense)

@@ -78,7 +78,10 @@ def place_by_table(
 
 
 def choose_replicas(
-    placement: Placement, experts: NDArray[np.int64], sources: NDArray[np.int64], turns: NDArray[np.int64]
+    placement: Placement,
+    experts: NDArray[np.int64],
+    sources: NDArray[np.int64],
+    turns: NDArray[np.int64],
 ) -> NDArray[np.int64]:
     """For each choice: the source's own replica if it has one, else each of the others in turn."""
     by_expert = np.argsort(placement.expert, kind="stable")

@@ -86,7 +86,9 @@ class Batches:
 
     def _synthetic(self, *, zipf: bool) -> tuple[tuple[Layer, ...], int]:
         workload = self._workload
-        self._refuse(f"{workload.trace} traffic", "padding_id", *(() if zipf else ("zipf_exponent",)))
+        self._refuse(
+            f"{workload.trace} traffic", "padding_id", *(() if zipf else ("zipf_exponent",))
+        )
         if workload.layer:
             raise InputError(f"{workload.trace} traffic has only layer 0, not {workload.layer}")
         experts = 256 if workload.experts is None else workload.experts
@@ -119,7 +121,7 @@ class Batches:
 
     @property
     def top_k(self) -> int:
-        return max(layer.experts.shape[1] for layer in self._layers)
+        return max(int(layer.experts.shape[1]) for layer in self._layers)
 
     @property
     def tokens_by_layer(self) -> list[int]:

@@ -88,7 +88,9 @@ class Collector(Unit):
             serializer = Serializer(shape if index < shape.degree else shape.bare)
             m.submodules[f"serializer_{index}"] = serializer
             wiring.connect(m, wiring.flipped(self.into[index]), inlets.flits[index])
-            dropped = one_hot(checking & ~admitted & (self.job.buffer == index), self.job.cell, cells)
+            dropped = one_hot(
+                checking & ~admitted & (self.job.buffer == index), self.job.cell, cells
+            )
             flits, out = serializer.flits, self.out[index]
             m.d.comb += [
                 serializer.header.valid.eq(offered[index]),
@@ -99,7 +101,9 @@ class Collector(Unit):
                 inlets.release[index].eq(self.ended[index] | dropped),
             ]
             told.append(offered[index] & serializer.header.ready)
-        still_unnamed = named(m, "still_unnamed", Mux(self.reserve, self.targets, unnamed & ~Cat(told)))
+        still_unnamed = named(
+            m, "still_unnamed", Mux(self.reserve, self.targets, unnamed & ~Cat(told))
+        )
         m.d.sync += unnamed.eq(still_unnamed)
         with m.If(self.reserve):
             m.d.sync += reserved.eq(Cat(self.next_cell))
@@ -113,4 +117,7 @@ class Collector(Unit):
             inlets.wanted.eq(Mux(arrival.valid, arrival.payload, retries.front.payload)),
         ]
         with m.If(free):
-            m.d.sync += [holding.eq(inlets.look_up), sound.eq(~arrival.valid | inlets.arrival_sound)]
+            m.d.sync += [
+                holding.eq(inlets.look_up),
+                sound.eq(~arrival.valid | inlets.arrival_sound),
+            ]

@@ -48,7 +48,10 @@ class Combiner(Unit):
         )
         self._job_bits = index_bits(ports * cells)
         self._sum = sum_layout(
-            degree=parameters.degree, ports=ports, cell_bits=index_bits(cells), job_bits=self._job_bits
+            degree=parameters.degree,
+            ports=ports,
+            cell_bits=index_bits(cells),
+            job_bits=self._job_bits,
         )
         flits = flit_stream(parameters.flit_bits)
         super().__init__(
@@ -70,14 +73,18 @@ class Combiner(Unit):
         crossbar = m.submodules.crossbar = Crossbar(
             geometry,
             cells=[p.landing_cells] * p.ports + [p.sum_cells] * p.reducers,
-            reach=[[*links, p.degree + lane_of(n, p.degree, p.lanes), *sums] for n in range(p.ports)]
+            reach=[
+                [*links, p.degree + lane_of(n, p.degree, p.lanes), *sums] for n in range(p.ports)
+            ]
             + [list(range(p.ports))] * p.reducers,
         )
         landings, stations, senders = [], [], []
         for port in range(p.ports):
             # A node at the depth limit has no children, but it has a host.
             levels = p.depth_limit + (port >= p.degree)
-            landing = Landing(geometry, cells=p.landing_cells, levels=levels, job_bits=self._job_bits)
+            landing = Landing(
+                geometry, cells=p.landing_cells, levels=levels, job_bits=self._job_bits
+            )
             sender = Sender(p.header.bare, geometry, memory_latency=p.memory_latency)
             m.submodules[f"landing_{port}"], m.submodules[f"sender_{port}"] = landing, sender
             landings.append(landing)
@@ -128,7 +135,9 @@ class Combiner(Unit):
             ]
         m.d.sync += [
             self.stale.eq(self.stale + total(unit.stale for unit in (collector, *landings))),
-            self.malformed.eq(self.malformed + total(unit.malformed for unit in (collector, *landings))),
+            self.malformed.eq(
+                self.malformed + total(unit.malformed for unit in (collector, *landings))
+            ),
         ]
         return collector
 
@@ -143,7 +152,9 @@ class Combiner(Unit):
         finished = named(m, "finished", Cat(station.finished.valid for station in stations))
         arrived = named(m, "arrived", Cat(landing.arrival.valid for landing in landings))
         turn = next_in_turn(m, "turn", arrived, arrived.any() & ~finished.any())
-        buffer = named(m, "news", Mux(finished.any(), p.ports + lowest(m, "station", finished), turn))
+        buffer = named(
+            m, "news", Mux(finished.any(), p.ports + lowest(m, "station", finished), turn)
+        )
         sources = [landing.arrival for landing in landings] + [each.finished for each in stations]
         for index, source in enumerate(sources):
             m.d.comb += source.ready.eq(buffer == index)
@@ -151,7 +162,10 @@ class Combiner(Unit):
         noticed, place = Signal(), Signal(self._geometry.place)
         m.d.sync += noticed.eq(any_news)
         with m.If(any_news):
-            m.d.sync += [place.buffer.eq(buffer), place.cell.eq(select(buffer, [s.p.cell for s in sources]))]
+            m.d.sync += [
+                place.buffer.eq(buffer),
+                place.cell.eq(select(buffer, [s.p.cell for s in sources])),
+            ]
 
         layout = data.StructLayout(
             {"sum": self._sum, "parent": index_bits(p.ports), "header": wire.FIXED_BITS}
@@ -168,9 +182,16 @@ class Combiner(Unit):
             new.header.eq(fixed_fields(collector.header, entries=0, cell=collector.job.cell)),
         ]
         jobs = table(
-            m, "jobs", depth=p.ports * p.landing_cells, write=collector.reserve, address=new.sum.job, value=new
+            m,
+            "jobs",
+            depth=p.ports * p.landing_cells,
+            write=collector.reserve,
+            address=new.sum.job,
+            value=new,
         )
-        m.d.comb += record.eq(read(m, jobs, select(buffer, [s.p.job for s in sources]), when=any_news))
+        m.d.comb += record.eq(
+            read(m, jobs, select(buffer, [s.p.job for s in sources]), when=any_news)
+        )
         return noticed, place, record
 
     def _take_back(
@@ -182,10 +203,10 @@ class Combiner(Unit):
         reader, freed = lowest(m, "spent_reader", spent), Signal(self._geometry.place)
         m.d.comb += freed.eq(select(reader, [offer.payload.as_value() for offer in offers]))
         for index, (offer, owner) in enumerate(zip(offers, (*landings, *stations), strict=True)):
-            here = spent.any() & (freed.buffer == index)
             m.d.comb += [
                 offer.ready.eq(reader == index),
-                owner.vacate.eq(one_hot(here, freed.cell, len(owner.vacate))),
+                owner.vacate.eq(spent.any() & (freed.buffer == index)),
+                owner.vacated.eq(freed.cell),
             ]
 
     def build(self, m: Module) -> None:

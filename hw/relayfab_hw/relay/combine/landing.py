@@ -14,6 +14,7 @@ from relayfab_hw.relay.parts.header import get
 from relayfab_hw.relay.parts.receiver import Receiver
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
+from relayfab_model.spec.parameters import landing_headroom
 
 
 class Landing(Unit):
@@ -33,9 +34,12 @@ class Landing(Unit):
                 "reserve": In(1),
                 "job": In(job_bits),
                 "length": In(wire.LENGTH.bits),
-                "arrival": Out(stream.Signature(data.StructLayout({"cell": cell_bits, "job": job_bits}))),
+                "arrival": Out(
+                    stream.Signature(data.StructLayout({"cell": cell_bits, "job": job_bits}))
+                ),
                 "landed": Out(cells),
-                "vacate": In(cells),
+                "vacate": In(1),
+                "vacated": In(cell_bits),
                 "stale": Out(1),
                 "malformed": Out(1),
             }
@@ -45,7 +49,8 @@ class Landing(Unit):
         cells, flit_bits = self._cells, self._geometry.flit_bits
         receiver = Receiver(wire.HeaderShape(flit_bits=flit_bits), self._geometry)
         m.submodules.receiver = receiver
-        pool = m.submodules.pool = CellPool(cells=cells, levels=self._levels)
+        headroom = landing_headroom(cells, self._levels)
+        pool = m.submodules.pool = CellPool(cells=cells, levels=self._levels, headroom=headroom)
         arrivals = m.submodules.arrivals = Fifo(bits=index_bits(cells), capacity=cells)
         owners, lengths = (
             table(m, name, depth=cells, write=self.reserve, address=pool.cell, value=value)
@@ -70,7 +75,9 @@ class Landing(Unit):
                 & (read(m, lengths, cell) == get(receiver.header, wire.LENGTH))
             ),
             self.stale.eq(receiver.opened & ~current),
-            self.malformed.eq((receiver.opened & current & ~receiver.keep) | (ended & ~receiver.intact)),
+            self.malformed.eq(
+                (receiver.opened & current & ~receiver.keep) | (ended & ~receiver.intact)
+            ),
             self.write.valid.eq(receiver.write.valid),
             self.write.address.eq(receiver.write.address),
             # A lone operand never meets an adder, so NaNs are made canonical on the way in.
@@ -80,6 +87,7 @@ class Landing(Unit):
             pool.level.eq(self.depth),
             pool.take.eq(self.reserve),
             pool.give_back.eq(self.vacate),
+            pool.given.eq(self.vacated),
             self.has_cell.eq(pool.available.bit_select(pool.level, 1)),
             self.next_cell.eq(pool.cell),
             arrivals.push.eq(ended & receiver.intact),
@@ -89,9 +97,12 @@ class Landing(Unit):
             self.arrival.p.cell.eq(arrivals.front.payload),
             self.arrival.p.job.eq(read(m, owners, arrivals.front.payload)),
         ]
-        reserved, arrived = one_hot(self.reserve, pool.cell, cells), one_hot(arrivals.push, cell, cells)
+        reserved, arrived = (
+            one_hot(self.reserve, pool.cell, cells),
+            one_hot(arrivals.push, cell, cells),
+        )
         noticed = one_hot(self.arrival.valid & self.arrival.ready, arrivals.front.payload, cells)
         m.d.sync += [
             awaited.eq((awaited | reserved) & ~arrived),
-            self.landed.eq((self.landed | noticed) & ~self.vacate),
+            self.landed.eq((self.landed | noticed) & ~one_hot(self.vacate, self.vacated, cells)),
         ]

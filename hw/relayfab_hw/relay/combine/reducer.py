@@ -1,5 +1,7 @@
 """The reduction unit: BF16 chunks in, one after another; FP32 sums inside; one BF16 chunk out."""
 
+from itertools import pairwise
+
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
@@ -24,18 +26,26 @@ class Reducer(Unit):
     def __init__(self, *, flit_bits: int, chunk_flits: int, adder_latency: int) -> None:
         self._flit_bits, self._chunk_flits, self._latency = flit_bits, chunk_flits, adder_latency
         operand = data.StructLayout({"data": flit_bits, "last": 1, "final": 1})
-        super().__init__({"operand": In(stream.Signature(operand)), "sum": Out(flit_stream(flit_bits))})
+        super().__init__(
+            {"operand": In(stream.Signature(operand)), "sum": Out(flit_stream(flit_bits))}
+        )
 
     def build(self, m: Module) -> None:
         operand, values = self.operand, range(self._flit_bits // VALUE_BITS)
         index, adding = Signal(index_bits(self._chunk_flits)), Signal()
-        tag = data.StructLayout({"valid": 1, "adding": 1, "last": 1, "final": 1, "index": len(index)})
+        tag = data.StructLayout(
+            {"valid": 1, "adding": 1, "last": 1, "final": 1, "index": len(index)}
+        )
         tags = [Signal(tag, name=f"stage_{stage}") for stage in range(self._latency + 1)]
         entered = Signal(self._flit_bits)
-        sums = [Signal(2 * self._flit_bits, name=f"sums_{stage}") for stage in range(self._latency + 1)]
+        sums = [
+            Signal(2 * self._flit_bits, name=f"sums_{stage}") for stage in range(self._latency + 1)
+        ]
 
         advance = named(m, "advance", ~self.sum.valid | self.sum.ready)
-        m.d.comb += operand.ready.eq(advance & (index.any() | ~Cat(each.valid for each in tags).any()))
+        m.d.comb += operand.ready.eq(
+            advance & (index.any() | ~Cat(each.valid for each in tags).any())
+        )
         taken = named(m, "taken", operand.valid & operand.ready)
         done = tags[-1]
         accumulators = table(
@@ -69,9 +79,11 @@ class Reducer(Unit):
         with m.If(advance):
             result = Cat(Cat(rounder.bf16 for rounder in rounders), done.last)
             m.d.sync += [
-                tags[0].eq(Mux(taken, Cat(taken, adding, operand.p.last, operand.p.final, index), 0)),
-                *(later.eq(earlier) for earlier, later in zip(tags, tags[1:], strict=False)),
-                *(later.eq(earlier) for earlier, later in zip(sums, sums[1:], strict=False)),
+                tags[0].eq(
+                    Mux(taken, Cat(taken, adding, operand.p.last, operand.p.final, index), 0)
+                ),
+                *(later.eq(earlier) for earlier, later in pairwise(tags)),
+                *(later.eq(earlier) for earlier, later in pairwise(sums)),
                 self.sum.valid.eq(done.final),
                 self.sum.payload.eq(Mux(done.final, result, 0)),
             ]

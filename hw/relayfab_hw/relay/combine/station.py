@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import lowest, named, one_hot, total
+from relayfab_hw.logic import index_bits, lowest, named, one_hot, total
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.parts.buffer import Geometry
 from relayfab_hw.relay.parts.cell_pool import CellPool
@@ -17,12 +17,17 @@ from relayfab_model.spec import wire
 def sum_layout(*, degree: int, ports: int, cell_bits: int, job_bits: int) -> data.StructLayout:
     """`cells` has each link port's operand cell, then the host's, whichever lane it is on."""
     return data.StructLayout(
-        {"job": job_bits, "length": wire.LENGTH.bits, "ports": ports, "cells": (degree + 1) * cell_bits}
+        {
+            "job": job_bits,
+            "length": wire.LENGTH.bits,
+            "ports": ports,
+            "cells": (degree + 1) * cell_bits,
+        }
     )
 
 
 class Station(Unit):
-    """Sums the host's operand first, then the children's by port, and offers the sum on `finished`."""
+    """Sums the host's operand first, then the children's by port."""
 
     def __init__(
         self,
@@ -36,7 +41,9 @@ class Station(Unit):
     ) -> None:
         self._geometry, self._degree, self._sum_cells = geometry, degree, sum_cells
         self._memory_latency, self._adder_latency = memory_latency, adder_latency
-        finished = data.StructLayout({"cell": geometry.place["cell"].width, "job": order["job"].width})
+        finished = data.StructLayout(
+            {"cell": geometry.place["cell"].width, "job": order["job"].width}
+        )
         super().__init__(
             {
                 "order": In(stream.Signature(order)),
@@ -44,7 +51,8 @@ class Station(Unit):
                 "spent": Out(stream.Signature(geometry.place)),
                 "write": Out(geometry.write_port),
                 "finished": Out(stream.Signature(finished)),
-                "vacate": In(sum_cells),
+                "vacate": In(1),
+                "vacated": In(index_bits(sum_cells)),
             }
         )
 
@@ -53,7 +61,9 @@ class Station(Unit):
         reader = m.submodules.reader = Reader(geometry, memory_latency=self._memory_latency)
         pool = m.submodules.pool = CellPool(cells=self._sum_cells, levels=1)
         reducer = m.submodules.reducer = Reducer(
-            flit_bits=geometry.flit_bits, chunk_flits=geometry.cell_flits, adder_latency=self._adder_latency
+            flit_bits=geometry.flit_bits,
+            chunk_flits=geometry.cell_flits,
+            adder_latency=self._adder_latency,
         )
         wiring.connect(m, reader.read, wiring.flipped(self.read))
         wiring.connect(m, reader.spent, wiring.flipped(self.spent))
@@ -67,9 +77,12 @@ class Station(Unit):
             self.order.ready.eq(~busy & pool.available),
             pool.take.eq(self.order.valid & self.order.ready),
             pool.give_back.eq(self.vacate),
+            pool.given.eq(self.vacated),
             reader.order.valid.eq(unread.any()),
             reader.order.p.buffer.eq(port),
-            reader.order.p.cell.eq(cells.word_select(Mux(local, degree, port), len(cells) // (degree + 1))),
+            reader.order.p.cell.eq(
+                cells.word_select(Mux(local, degree, port), len(cells) // (degree + 1))
+            ),
             reader.order.p.length.eq(length),
             reader.flits.ready.eq(operand.ready),
             operand.valid.eq(reader.flits.valid),

@@ -55,7 +55,11 @@ class Multicast(Unit):
         self._shape, self._lanes, self._ports = shape, lanes, shape.degree + lanes
         self._depth_limit, self._memory_latency = depth_limit, memory_latency
         self._geometry = Geometry(
-            flit_bits=shape.flit_bits, buffers=self._ports, cells=cells, cell_flits=cell_flits, banks=banks
+            flit_bits=shape.flit_bits,
+            buffers=self._ports,
+            cells=cells,
+            cell_flits=cell_flits,
+            banks=banks,
         )
         super().__init__(
             {
@@ -73,7 +77,9 @@ class Multicast(Unit):
 
     def _data_path(self, m: Module) -> tuple[Inlets, list[Sender]]:
         shape, geometry, ports = self._shape, self._geometry, range(self._ports)
-        inlets = m.submodules.inlets = Inlets(shape, geometry, ports=len(ports), cells=geometry.cells)
+        inlets = m.submodules.inlets = Inlets(
+            shape, geometry, ports=len(ports), cells=geometry.cells
+        )
         lanes = [shape.degree + lane_of(port, shape.degree, self._lanes) for port in ports]
         crossbar = m.submodules.crossbar = Crossbar(
             geometry,
@@ -101,16 +107,22 @@ class Multicast(Unit):
         m.submodules[f"queues_{port}"] = queues
         startable, far_cell = queues.waiting, Const(0, 1)
         if on_link:
-            pool = m.submodules[f"far_cells_{port}"] = CellPool(cells=cells, levels=self._depth_limit)
-            startable, far_cell = named(m, f"startable_{port}", startable & pool.available), pool.cell
+            pool = m.submodules[f"far_cells_{port}"] = CellPool(
+                cells=cells, levels=self._depth_limit
+            )
+            startable, far_cell = (
+                named(m, f"startable_{port}", startable & pool.available),
+                pool.cell,
+            )
             given = self.credit_in[port]
-            returned = one_hot(given.valid & (given.cell < cells), given.cell, cells)
             m.d.comb += [
                 queues.enqueue_level.eq(depth),
                 queues.dequeue_level.eq(highest(m, f"deepest_{port}", startable)),
                 pool.level.eq(queues.dequeue_level),
                 pool.take.eq(queues.dequeue),
-                pool.give_back.eq(returned | self.credit_reset[port].replicate(cells)),
+                pool.give_back.eq(given.valid & (given.cell < cells)),
+                pool.given.eq(given.cell),
+                pool.clear.eq(self.credit_reset[port]),
             ]
         m.d.comb += [
             queues.enqueue.eq(joins),

@@ -6,7 +6,7 @@ from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import any_of, index_bits, named, read, table
+from relayfab_hw.logic import index_bits, named, read, table
 from relayfab_hw.unit import Unit
 from relayfab_model.spec.parameters import cell_stride
 
@@ -36,7 +36,9 @@ class Geometry:
 
     @property
     def place(self) -> data.StructLayout:
-        return data.StructLayout({"buffer": index_bits(self.buffers), "cell": index_bits(self.cells)})
+        return data.StructLayout(
+            {"buffer": index_bits(self.buffers), "cell": index_bits(self.cells)}
+        )
 
     @property
     def write_port(self) -> wiring.Signature:
@@ -75,7 +77,7 @@ class Buffer(Unit):
             address = named(m, f"asked_{reader}", Mux(wants, self.address[reader], 0))
             asks = wants & ~(write.filling & (write.frontier == address))
             bank = asks << address[:bank_bits] if bank_bits else asks
-            wins.append(named(m, f"wins_{reader}", bank & ~claimed))
+            wins.append(named(m, f"wins_{reader}", (bank & ~claimed)[:banks]))
             rows.append(address[bank_bits:])
             claimed = named(m, f"claimed_{reader}", claimed | wins[-1])
             m.d.comb += self.granted[reader].eq(wins[-1].any())
@@ -89,5 +91,7 @@ class Buffer(Unit):
                 address=write.address[bank_bits:],
                 value=write.data,
             )
-            row = any_of(Mux(won[index], row, 0) for won, row in zip(wins, rows, strict=True))
+            row = rows[0]
+            for won, other in zip(wins[1:], rows[1:], strict=True):
+                row = Mux(won[index], other, row)
             m.d.comb += self.data[index].eq(read(m, ram, row, when=claimed[index]))

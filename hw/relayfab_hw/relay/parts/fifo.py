@@ -19,7 +19,9 @@ class Fifo(Unit):
         head, tail = (Signal(index_bits(self._capacity), name=name) for name in ("head", "tail"))
         count = Signal(range(self._capacity + 1))
         pop = self.front.valid & self.front.ready
-        items = table(m, "items", depth=self._capacity, write=self.push, address=tail, value=self.item)
+        items = table(
+            m, "items", depth=self._capacity, write=self.push, address=tail, value=self.item
+        )
         m.d.comb += [self.front.valid.eq(count.any()), self.front.payload.eq(read(m, items, head))]
         m.d.sync += count.eq(count + self.push - pop)
         for pointer, moves in ((head, pop), (tail, self.push)):

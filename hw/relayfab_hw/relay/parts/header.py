@@ -12,7 +12,9 @@ def get(header: Value, field: wire.Field) -> Value:
 def fixed_fields(header: Value, **changed: Value | int) -> Value:
     """The header without its tree, and with the named fields changed."""
     return Cat(
-        Cat(Value.cast(changed[name]), Const(0, field.bits))[: field.bits] if name in changed else get(header, field)
+        Cat(Value.cast(changed[name]), Const(0, field.bits))[: field.bits]
+        if name in changed
+        else get(header, field)
         for name, field in wire.HEADER_FIELDS.items()
     )
 

@@ -60,7 +60,10 @@ class Inlet(Unit):
         ]
         if self._on_link:
             wanted = get(receiver.header, wire.CELL)
-            m.d.comb += [self.flits.ready.eq(1), receiver.keep.eq((~occupied).bit_select(wanted, 1))]
+            m.d.comb += [
+                self.flits.ready.eq(1),
+                receiver.keep.eq((~occupied).bit_select(wanted, 1)),
+            ]
             occupy, new = receiver.opened & receiver.keep, wanted[: len(held)]
             cell = named(m, "own_cell", Mux(receiver.opened, new, held))
         else:
@@ -81,7 +84,9 @@ class Inlet(Unit):
         else:
             announce, sound = receiver.closed & receiver.kept, receiver.intact
         arrivals = m.submodules.arrivals = Fifo(bits=len(cell) + 1, capacity=cells)
-        headers = table(m, "headers", depth=cells, write=announce, address=cell, value=receiver.header)
+        headers = table(
+            m, "headers", depth=cells, write=announce, address=cell, value=receiver.header
+        )
         m.d.comb += [
             self.malformed.eq(refused),
             arrivals.push.eq(announce),

@@ -57,7 +57,11 @@ class Receiver(Unit):
             self.kept.eq(Mux(self.opened, self.keep, was_kept)),
             self.intact.eq(self.whole_header & (count == (length if self._geometry else 0))),
         ]
-        m.d.sync += [self.opened.eq(0), self.closed.eq(self.valid & self.last), was_kept.eq(self.kept)]
+        m.d.sync += [
+            self.opened.eq(0),
+            self.closed.eq(self.valid & self.last),
+            was_kept.eq(self.kept),
+        ]
         with m.If(self.valid & in_body):
             m.d.sync += [count.eq(count + ~count[-1]), in_body.eq(~self.last)]
         with m.Elif(self.valid):

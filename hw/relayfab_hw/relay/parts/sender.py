@@ -40,7 +40,9 @@ class Sender(Unit):
             self.busy.eq(reader.reading | head.valid),
             order.ready.eq(reader.order.ready & serializer.header.ready),
             reader.order.valid.eq(order.valid & order.ready),
-            reader.order.payload.eq(Cat(order.p.buffer, order.p.cell, get(order.p.header, wire.LENGTH))),
+            reader.order.payload.eq(
+                Cat(order.p.buffer, order.p.cell, get(order.p.header, wire.LENGTH))
+            ),
             serializer.header.valid.eq(reader.order.valid),
             serializer.header.payload.eq(order.p.header),
             head.ready.eq(self.flits.ready & ~in_body),

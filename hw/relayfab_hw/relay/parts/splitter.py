@@ -30,7 +30,13 @@ class Splitter(Unit):
     clocked = False
 
     def __init__(
-        self, shape: wire.HeaderShape, *, lanes: int, depth_limit: int, cell_flits: int, bf16_only: bool
+        self,
+        shape: wire.HeaderShape,
+        *,
+        lanes: int,
+        depth_limit: int,
+        cell_flits: int,
+        bf16_only: bool,
     ) -> None:
         self._shape, self._lanes, self._depth_limit = shape, lanes, depth_limit
         self._cell_flits, self._bf16_only = cell_flits, bf16_only
@@ -55,7 +61,9 @@ class Splitter(Unit):
         shape, header = self._shape, self.header
         degree, size = shape.degree, shape.entry_bits
         tree = named(m, "tree", header[wire.FIXED_BITS :])
-        entries = [named(m, f"entry_{n}", tree.word_select(n, size)) for n in range(shape.tree_nodes)]
+        entries = [
+            named(m, f"entry_{n}", tree.word_select(n, size)) for n in range(shape.tree_nodes)
+        ]
         children, local = entries[0][:degree], entries[0][degree]
         count, depth = get(header, wire.ENTRIES), get(header, wire.DEPTH)
 
@@ -86,7 +94,9 @@ class Splitter(Unit):
         lane = select(self.entered, [Const(1 << lane, self._lanes) for lane in lanes])
         m.d.comb += [
             self.stale.eq(get(header, wire.EPOCH) != self.epoch),
-            self.malformed.eq(~self.stale & ~(self.sound & well_formed & ((children & ~self.enable) == 0))),
+            self.malformed.eq(
+                ~self.stale & ~(self.sound & well_formed & ((children & ~self.enable) == 0))
+            ),
             self.targets.eq(Cat(children, Mux(local, lane, 0))),
         ]
 
@@ -103,6 +113,9 @@ class Splitter(Unit):
         m.d.comb += self.outgoing.eq(
             Cat(
                 fixed_fields(header, entries=kept, cell=self.far_cell, depth=depth + to_link),
-                (Mux(n < kept, subtree.word_select(n, size), 0) for n in range(shape.tree_nodes - 1)),
+                (
+                    Mux(n < kept, subtree.word_select(n, size), 0)
+                    for n in range(shape.tree_nodes - 1)
+                ),
             )
         )

@@ -21,7 +21,7 @@ from relayfab_model.relay.parts.receiver import (
 )
 from relayfab_model.relay.parts.splitter import Control
 from relayfab_model.spec import numbers, wire
-from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters
+from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters, landing_headroom
 
 FREE, AWAITED, ARRIVED, LANDED = range(4)
 """A cell's life. LANDED is ARRIVED once the combiner has noticed."""
@@ -48,7 +48,9 @@ class Landings(Record):
     at: Annotated[list[Landing], MAX_PORTS]
 
 
-def build_landings(landings: Landings, bus: Bus, plan: RamPlan, parameters: RelayParameters) -> None:
+def build_landings(
+    landings: Landings, bus: Bus, plan: RamPlan, parameters: RelayParameters
+) -> None:
     cells = landings.cells = parameters.landing_cells
     landings.states = plan.table(parameters.ports * cells)
     landings.owners = plan.table(parameters.ports * cells)
@@ -59,7 +61,9 @@ def build_landings(landings: Landings, bus: Bus, plan: RamPlan, parameters: Rela
         # A node at the depth limit has no children, but it has a host.
         levels = parameters.depth_limit + (port >= parameters.degree)
         build_receiver(landing.receiver, plan, parameters.header.bare, parameters.chunk_flits)
-        build_cell_pool(landing.pool, plan, cells=cells, levels=levels)
+        build_cell_pool(
+            landing.pool, plan, cells=cells, levels=levels, headroom=landing_headroom(cells, levels)
+        )
         build_fifo(landing.arrivals, plan, cells)
 
 

@@ -45,7 +45,9 @@ class Station(Record):
     pool: CellPool
 
 
-def build_station(station: Station, plan: RamPlan, parameters: RelayParameters, buffer: int) -> None:
+def build_station(
+    station: Station, plan: RamPlan, parameters: RelayParameters, buffer: int
+) -> None:
     station.buffer = buffer
     build_reader(station.reader, plan, parameters.memory_latency)
     build_cell_pool(station.pool, plan, cells=parameters.sum_cells, levels=1)

@@ -166,7 +166,9 @@ def _open_result(host: Host, sink: Sink, memory: HostMemory, ram: Ram) -> None:
 
 @step
 def _request_header(host: Host, ram: Ram, port: int, cell: int) -> int:
-    return host.request_headers + (port * host.landing_cells + cell) * host.bare_flits * ram.flit_words
+    return (
+        host.request_headers + (port * host.landing_cells + cell) * host.bare_flits * ram.flit_words
+    )
 
 
 @step

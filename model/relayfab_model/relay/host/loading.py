@@ -88,7 +88,9 @@ def load_hosts(
         delivering_tree * topology.nodes + delivering_node,
     )
     if (most := carried.sum(axis=1).max(initial=0)) > parameters.top_k:
-        raise InputError(f"a token has {most} experts, and the relay's --top-k is {parameters.top_k}")
+        raise InputError(
+            f"a token has {most} experts, and the relay's --top-k is {parameters.top_k}"
+        )
 
     flit_words = parameters.flit_bits // 16
     value_words, pair_words = flits * flit_words, parameters.pair_flits * flit_words

@@ -67,7 +67,13 @@ def chunk_length(memory: HostMemory, chunk: int) -> int:
 
 @step
 def aim(
-    body: Body, memory: HostMemory, words: int, chunk: int, values_at: int, pairs_at: int, pairs: int
+    body: Body,
+    memory: HostMemory,
+    words: int,
+    chunk: int,
+    values_at: int,
+    pairs_at: int,
+    pairs: int,
 ) -> None:
     """Point at one chunk of a token. A pair is three words."""
     body.pairs_at = pairs_at

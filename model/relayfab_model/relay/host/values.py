@@ -55,6 +55,8 @@ def gated_outputs(
             inputs = tokens[ids == chosen]
             result = np.asarray(expert(int(chosen), inputs), np.float32)
             if result.shape != inputs.shape:
-                raise InputError(f"expert {chosen} turned {inputs.shape} values into {result.shape}")
+                raise InputError(
+                    f"expert {chosen} turned {inputs.shape} values into {result.shape}"
+                )
             outputs[ids == chosen] = result
         return outputs * gates[:, None]

@@ -1,4 +1,4 @@
-"""Cells of which each level has one to itself and the rest are shared: the guard against deadlock."""
+"""A cell for each level, and the rest shared: the guard against deadlock."""
 
 from typing import Any
 
@@ -8,15 +8,22 @@ from relayfab_model.relay.parts.ram import RamPlan, lowest_clear
 
 
 class CellPool(Record):
-    """Cell i is reserved for level i, up to `levels`."""
+    """Cell i is reserved for level i, up to `levels`.
+
+    Level i may take a shared cell only while more than `headroom >> i` are free.
+    """
 
     cells: int
     levels: int
+    headroom: int
     taken: int
     free_shared: int
 
 
-def build_cell_pool(pool: CellPool, plan: RamPlan, *, cells: int, levels: int) -> None:
+def build_cell_pool(
+    pool: CellPool, plan: RamPlan, *, cells: int, levels: int, headroom: int = 0
+) -> None:
+    pool.headroom = headroom
     pool.cells = cells
     pool.levels = levels
     pool.taken = plan.table(cells)
@@ -25,7 +32,7 @@ def build_cell_pool(pool: CellPool, plan: RamPlan, *, cells: int, levels: int) -
 
 @step
 def has_cell(pool: CellPool, tables: Any, level: int) -> bool:
-    return pool.free_shared > 0 or not tables[pool.taken + level]
+    return pool.free_shared > pool.headroom >> min(level, 16) or not tables[pool.taken + level]
 
 
 @step

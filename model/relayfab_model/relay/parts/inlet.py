@@ -52,7 +52,12 @@ class Inlets(Record):
 
 
 def build_inlets(
-    inlets: Inlets, bus: Bus, plan: RamPlan, parameters: RelayParameters, cells: int, cell_flits: int
+    inlets: Inlets,
+    bus: Bus,
+    plan: RamPlan,
+    parameters: RelayParameters,
+    cells: int,
+    cell_flits: int,
 ) -> None:
     packets = parameters.ports * cells
     inlets.degree = parameters.degree

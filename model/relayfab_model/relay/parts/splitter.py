@@ -113,5 +113,10 @@ def split(splitter: Splitter, ram: Ram, to: int, header: int, port: int, cell: i
     put(flits, to, wire.ENTRIES, end - start)
     put(flits, to, wire.DEPTH, get(flits, header, wire.DEPTH) + (port < splitter.degree))
     for index in range(start, end):
-        put(flits, to, entry_field(index - start, entry_bits), _entry(splitter, flits, header, index))
+        put(
+            flits,
+            to,
+            entry_field(index - start, entry_bits),
+            _entry(splitter, flits, header, index),
+        )
     return length

@@ -1,0 +1,52 @@
+"""Tidies the Verilog that Yosys writes, without changing the circuit.
+
+Icarus pays for every wire when it loads a design, and for every clocked block in every cycle.
+"""
+
+import re
+from collections import Counter
+
+_NAME = r"(?:\\\S+ |[A-Za-z_]\w*)"
+_WIRE = re.compile(rf"^  wire (?:\[\d+:0\] )?({_NAME});\n", re.MULTILINE)
+_ASSIGN = re.compile(rf"^  assign ({_NAME}) = .*;\n", re.MULTILINE)
+_CLOCKED = re.compile(
+    r"^  always @\(posedge clk\)(?: begin\n(?P<block>(?:    .*\n)+)  end\n|\n(?P<line>    .*;\n))",
+    re.MULTILINE,
+)
+
+
+def tidy(module: str, ports: list[str]) -> str:
+    """`ports` gives their order."""
+    header, _, body = module.partition(");\n")
+    opening, _, listed = header.partition("(")
+    spelling = {
+        name.strip("\\ "): name for name in re.findall(_NAME, listed)
+    }  # keywords are escaped
+    listed = ",\n  ".join(spelling[port] for port in ports)
+    body = _one_clocked_block(_without_unread_wires(body))
+    return f"{opening}(\n  {listed}\n);\n{body}"
+
+
+def _without_unread_wires(body: str) -> str:
+    """A wire that is named only by its declaration and its assignment. A port is named again."""
+    while True:
+        uses = Counter(re.findall(_NAME, body))
+        assigned = set(_ASSIGN.findall(body))
+        unread = {name for name in _WIRE.findall(body) if uses[name] == 1 + (name in assigned)}
+        if not unread:
+            return body
+        for pattern in (_WIRE, _ASSIGN):
+            body = _without(pattern, unread, body)
+
+
+def _without(pattern: re.Pattern[str], names: set[str], body: str) -> str:
+    return pattern.sub(lambda found: "" if found[1] in names else found[0], body)
+
+
+def _one_clocked_block(body: str) -> str:
+    """Every statement in these blocks is non-blocking, so their order does not matter."""
+    statements = "".join(found["block"] or found["line"] for found in _CLOCKED.finditer(body))
+    if not statements:
+        return body
+    rest = _CLOCKED.sub("", body).removesuffix("endmodule\n")
+    return f"{rest}  always @(posedge clk) begin\n{statements}  end\nendmodule\n"
