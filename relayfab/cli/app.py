@@ -77,9 +77,7 @@ def demo(
         tables.show_route(result.routing)
         print("\nThe same batch in the cycle-level model")
         tables.show_simulations(result.simulations)
-        print(
-            "\nA degree-4 fabric with 40 ns links in RTL, in lockstep with the model under random stalls"
-        )
+        print("\nA degree-4 fabric with 40 ns links: RTL against model, under random stalls")
         tables.show_cosim(result.cosim)
     _exit_on_mismatch(result.cosim, json)
 

@@ -1,0 +1,164 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections import Counter
+
+import numpy as np
+import pytest
+from support.floats import bf16
+from support.places import SHARED, needs_shared
+from typer.testing import CliRunner
+
+from relayfab.cli.app import app
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def invoke(line):
+    return CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+
+
+def fields(line):
+    ran = invoke(line + " --json")
+    assert ran.exit_code == 0, ran.stderr
+    return json.loads(ran.stdout)
+
+
+@pytest.mark.parametrize("policy", ["minhop", "static", "baton"])
+def test_the_trees_file_recounts_to_the_reported_load(policy, write, tmp_path):
+    stream = np.random.default_rng(0)
+    rows = [
+        {
+            "layer": layer,
+            "rank": int(stream.integers(6)),
+            "topk_ids": stream.integers(-1, 12, 2).tolist(),
+        }
+        for layer in (3, 5)
+        for _ in range(100)
+    ]
+    write("t.jsonl", "\n".join(map(json.dumps, rows)))
+    result = fields(
+        f"route t.jsonl --experts 12 --topology mesh:3x2 --policy {policy} --trees trees"
+    )
+    lines = [json.loads(line) for line in (tmp_path / "trees").read_text().splitlines()]
+    loads, deliveries = {3: Counter(), 5: Counter()}, 0
+    for index, (row, line) in enumerate(zip(rows, lines, strict=True)):
+        wanted = {expert // 2 for expert in row["topk_ids"] if expert >= 0} - {row["rank"]}
+        assert (line["layer"], line["token"], line["source"]) == (
+            row["layer"],
+            index % 100,
+            row["rank"],
+        )
+        assert wanted <= {v for _, v in line["edges"]}
+        loads[row["layer"]].update(map(tuple, line["edges"]))
+        deliveries += len(wanted)
+    assert (result["nodes"], result["tokens"], result["deliveries"]) == (6, 200, deliveries)
+    assert result["bottleneck"].keys() == {policy, "switch"}
+    assert result["bottleneck"][policy] == sum(max(load.values()) for load in loads.values())
+
+
+def test_the_seed_fixes_the_result_and_the_table_shows_every_policy():
+    line = "route zipf --topology torus:3x3 --tokens-per-node 40"
+    assert fields(line) == fields(line + " --seed 0") != fields(line + " --seed 1")
+    rows = [row.split()[0] for row in invoke(line).stdout.splitlines()[2:]]
+    assert rows == ["minhop", "static", "baton", "switch"]
+
+
+def test_simulate_and_cosim_write_the_same_file(write, tmp_path):
+    write("t.csv", "expert_0,expert_1\n0,1\n1,1\n0,-1\n")
+    x = np.random.default_rng(0).standard_normal((3, 5), np.float32)
+    np.save("x.npy", x)
+    shared = "t.csv --experts 2 --topology ring:2 --activations x.npy --link-latency 9ns --output"
+    model, rtl = fields(f"simulate {shared} model"), fields(f"cosim {shared} rtl.npy")
+    assert (rtl["mismatches"], rtl["cycles"]) == (
+        0,
+        model["dispatch_cycles"] + model["combine_cycles"],
+    )
+    assert {"bound_cycles", "flit_hops", "cpu_seconds"} <= model.keys()
+    assert (tmp_path / "model").read_bytes() == (tmp_path / "rtl.npy").read_bytes()
+    assert np.array_equal(np.load("rtl.npy"), bf16(bf16(x) * np.float32([[0.75], [1], [0.25]])))
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "model",
+        "rtl.npy",
+        "t.csv",
+        "x.npy",
+    ]
+
+
+def test_verilog_names_its_files_and_top():
+    result = fields("verilog reducer --out 'a folder/[b]' --flit-bits 32")
+    assert (result["top"], result["files"]) == (
+        "relayfab_reducer",
+        ["a folder/[b]/relayfab_reducer.v"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("route missing.jsonl --topology ring:4", "missing.jsonl"),
+        ("route . --topology ring:4", "Is a directory"),
+        ("route uniform --topology islands", "not connected"),
+        ("route uniform --topology ring:4 --policy switch", "minhop, static, baton"),
+        ("route uniform --topology ring:8 --depth-limit 3", "less than the diameter, 4"),
+        ("route uniform --topology ring:4 --seed -1", "--seed"),
+        ("route uniform --topology ring:4 --trees no/trees", "no folder"),
+        ("route bad.jsonl --topology ring:4 --experts 2 --trees kept", "line 2"),
+        ("route 'a\x1b[2Jb' --topology ring:4", "\\x1b"),
+        ("simulate uniform --topology ring:4 --cells 6", "at least 7 cells"),
+        ("simulate uniform --topology ring:4 --hidden 0", "--hidden"),
+        ("simulate uniform --topology ring:4 --window 0", "--window"),
+        ("simulate uniform --topology ring:4 --stall 2", "--stall"),
+        ("simulate uniform --topology ring:4 --link-rate 100", "100Gb/s"),
+        ("simulate uniform --topology ring:8 --tree-nodes 2", "--tree-nodes is 2"),
+        ("simulate uniform --topology full:40", "39 ports"),
+        ("simulate uniform --topology ring:4 --timing-only --output kept", "--timing-only"),
+        ("simulate uniform --topology ring:4 --activations x.npy", "3 rows, but there are 1024"),
+        ("simulate uniform --topology ring:4 --activations islands", "not a .npy"),
+        ("cosim uniform --topology ring:4 --simulator vcs", "icarus or verilator"),
+        ("cosim uniform --topology ring:4 --node 4", "--node"),
+        ("verilog router --out v", "no unit 'router'"),
+        ("verilog fabric --out v", "--topology"),
+        ("verilog relay --out v --degree 0", "--degree"),
+        ("verilog reducer --out v --cells 20", "not a parameter of the reducer"),
+        ("verilog multicast --out v --cells 1", "at least 8 cells"),
+        ("verilog reducer --out kept", "cannot make the folder"),
+    ],
+)
+def test_bad_input_is_one_message_and_loses_nothing(line, words, write):
+    write("islands", "0 1\n2 3\n")
+    write("bad.jsonl", '{"topk_ids": [1]}\n{"topk_ids": [2]}\n')
+    kept = write("kept", "earlier work")
+    np.save("x.npy", np.zeros((3, 4), np.float32))
+    ran = invoke(line + " --json")
+    messages = [line for line in ran.stderr.splitlines() if not line.startswith("[")]
+    assert (ran.exit_code, ran.stdout, len(messages)) == (2, "", 1)
+    assert words in messages[0]
+    assert kept.read_text() == "earlier work"
+
+
+def test_no_simulator_is_one_message(tmp_path):
+    bare = {"PATH": str(tmp_path), "RELAYFAB_CACHE": str(tmp_path), "RELAYFAB_OFFLINE": "1"}
+    command = [sys.executable, "-m", "relayfab", "cosim", "uniform", "--topology", "ring:2"]
+    ran = subprocess.run(command, env=os.environ | bare, capture_output=True, text=True)
+    assert ran.returncode == 2
+    assert ran.stderr.splitlines()[-1].startswith("error: iverilog 12.0 or later is not on PATH")
+
+
+@needs_shared
+def test_the_awkward_inputs(monkeypatch):
+    monkeypatch.chdir(SHARED / "inputs")
+    for case in json.loads((SHARED / "inputs" / "expected.json").read_text()):
+        line = f"route {case['file']} {case['args']}"
+        if "refused" in case:
+            ran = invoke(line)
+            assert ran.exit_code == 2
+            assert all(words in ran.stderr for words in case["refused"])
+        else:
+            result = fields(line)
+            assert (result["tokens"], result["deliveries"]) == (case["tokens"], case["deliveries"])

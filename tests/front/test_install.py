@@ -1,0 +1,40 @@
+"""The distribution, away from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.places import ROOT
+
+import relayfab
+import relayfab.hw
+
+
+def test_the_public_names():
+    """Each is a promise: one can be added here, but never taken away."""
+    assert all(getattr(relayfab, name) for name in relayfab.__all__)
+    assert set(relayfab.__all__) == {
+        *("route", "simulate", "cosim", "verilog", "demo"),
+        *("Workload", "InputError", "CheckError", "InputWarning"),
+    }
+    assert relayfab.hw.__all__ == ["fabric", "multicast", "reducer", "relay"]
+
+
+def test_the_demo_runs_from_a_wheel(tmp_path):
+    uv = shutil.which("uv", path=f"{ROOT / '.bootstrap' / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    if uv is None:
+        pytest.skip("needs uv, which `make install` provides")
+
+    def run(*command):
+        return subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout
+
+    run(uv, "build", "--quiet", "--python", sys.executable, "--out-dir", "dist", ROOT)
+    run(uv, "venv", "--quiet", "--python", sys.executable, "elsewhere")
+    run(uv, "pip", "install", "--quiet", "--python", "elsewhere", *tmp_path.glob("dist/*.whl"))
+    result = json.loads(run("elsewhere/bin/relayfab", "demo", "--json", "--out", "demo"))
+    assert (result["mismatches"], result["cycles"] > 500) == (0, True)
+    assert result["routing"]["bottleneck"]["baton"] < result["routing"]["bottleneck"]["minhop"]
+    assert "module relayfab_fabric(" in (tmp_path / "demo" / "relayfab_fabric.v").read_text()

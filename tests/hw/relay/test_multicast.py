@@ -1,0 +1,13 @@
+from support.benches import simulated
+from support.runs import TINY, first_exchange, kite, open_run, traffic
+
+from relayfab_hw.relay.relay import multicast_for
+from relayfab_sim.lockstep import FabricLockstep
+
+
+def test_it_matches_its_twin_inside_a_stalling_fabric(simulator, tmp_path):
+    run = open_run(traffic(40), kite(), stall=0.4, **TINY)
+    with simulated(multicast_for(run.parameters, run.parameters.dispatch_cells), simulator) as rtl:
+        lockstep = FabricLockstep(rtl, run.fabric, tmp_path / "multicast.vcd", node=2)
+        cycles = first_exchange(run, lambda memory, _: lockstep.step(memory)[0]).dispatch()
+    assert lockstep.cycles == cycles > 1000

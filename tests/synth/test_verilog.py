@@ -1,0 +1,101 @@
+import json
+import re
+import subprocess
+
+import pytest
+from amaranth.sim import Simulator
+
+import relayfab
+from relayfab import hw
+from relayfab_sim.tools import require_tool
+
+ONES = {"degree": 1, "flit_bits": 32, "chunk_bytes": 4, "depth_limit": 1, "cells": 3, "top_k": 1}
+ONES |= {"tree_nodes": 2, "banks": 1, "reducers": 1, "sum_cells": 1}
+
+
+def run_tool(name, folder, *arguments):
+    tool = require_tool(name)
+    done = subprocess.run(
+        [tool.program, *arguments],
+        cwd=folder,
+        env=tool.environment(),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("unit", "options"),
+    [
+        ("multicast", {}),
+        ("reducer", {}),
+        ("relay", {}),
+        ("relay", ONES),
+        ("fabric", {"topology": "mesh:3", "flit_bits": 48, "chunk_bytes": 30, "memory_latency": 2}),
+    ],
+)
+def test_it_passes_verilators_lint_and_yosys(unit, options, tmp_path):
+    result = relayfab.verilog(unit, tmp_path, **options)
+    name = result.files[0].name
+    assert result.top == f"relayfab_{unit}"
+    assert "%Warning" not in run_tool(
+        "verilator", tmp_path, "--lint-only", "--top-module", result.top, name
+    )
+    script = f"read_verilog {name}; hierarchy -check -top {result.top}; proc; check -assert"
+    assert run_tool("yosys", tmp_path, "-q", "-p", script + "; select -assert-none t:$dlatch") == ""
+
+
+def test_every_bank_maps_to_block_ram(tmp_path):
+    relayfab.verilog("relay", tmp_path, degree=2, flit_bits=32, cells=24, banks=2, sum_cells=2)
+    script = (
+        "read_verilog relayfab_relay.v; synth_ecp5 -noflatten -run :map_ffram; write_json n.json"
+    )
+    run_tool("yosys", tmp_path, "-q", "-p", script)
+    modules = json.loads((tmp_path / "n.json").read_text())["modules"]
+    buffers = [module["cells"] for name, module in modules.items() if "_buffer" in name]
+    assert len(buffers) >= 3
+    for cells in buffers:
+        banks = {
+            name.split(".")[0] for name, cell in cells.items() if cell["type"].endswith("16KD")
+        }
+        assert banks == {"bank_0", "bank_1"}
+        assert not [cell for cell in cells.values() if cell["type"].startswith("$mem")]
+
+
+def test_a_fabric_has_one_relay_module_however_many_nodes(tmp_path):
+    text = (
+        relayfab.verilog("fabric", tmp_path, topology="ring:5", flit_bits=32).files[0].read_text()
+    )
+    assert len(re.findall(r"^module relayfab_fabric_relay\b", text, re.MULTILINE)) == 1
+    assert len(re.findall(r"^  relayfab_fabric_relay relay_", text, re.MULTILINE)) == 5
+
+
+def test_the_largest_tree_and_depth_do_not_reach_the_recursion_limit(tmp_path):
+    options = {
+        "degree": 1,
+        "flit_bits": 32,
+        "chunk_bytes": 4,
+        "tree_nodes": 1024,
+        "depth_limit": 255,
+    }
+    result = relayfab.verilog("multicast", tmp_path, cells=1024, **options)
+    assert "module relayfab_multicast(" in result.files[0].read_text()
+
+
+def test_a_unit_also_works_in_amaranths_own_simulator():
+    unit, sums = hw.reducer(flit_bits=32, chunk_bytes=4), []
+
+    async def add_one_and_two(context):
+        context.set(unit.operand.valid, 1)
+        for data, final in ((0x3F80, 0), (0x4000, 1)):
+            context.set(unit.operand.payload, {"data": data, "last": 1, "final": final})
+            await context.tick().until(unit.operand.ready)
+        sums.extend(await context.tick().sample(unit.sum.p.data).until(unit.sum.valid))
+
+    simulator = Simulator(unit)
+    simulator.add_clock(1e-9)
+    simulator.add_testbench(add_one_and_two)
+    simulator.run_until(50e-9)
+    assert sums == [0x4040]
