@@ -206,11 +206,11 @@ def tools(
     json: Json = False,
 ) -> None:
     """Show which simulators are found, or install them into the cache."""
-    from relayfab_sim.tools import RECIPES, find_tool, install_tool
+    from relayfab_sim.tools import RECIPES, find_tool, require_tool
 
     with working() as progress:
         for name in install or []:
-            install_tool(name, progress)
+            require_tool(name, progress)
         found = {name: find_tool(name) for name in RECIPES}
     if json:
         print_json(found)

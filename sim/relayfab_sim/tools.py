@@ -17,15 +17,16 @@ from relayfab_model.spec.errors import InputError
 
 @dataclass(frozen=True)
 class _Recipe:
+    role: str
     program: str
     oldest: str
     size: str
 
 
 RECIPES = {
-    "icarus": _Recipe("iverilog", "12.0", "50 MB"),
-    "verilator": _Recipe("verilator", "5.036", "1.2 GB with its compiler"),
-    "yosys": _Recipe("yosys", "0.40", "350 MB"),
+    "icarus": _Recipe("the simulator", "iverilog", "12.0", "50 MB"),
+    "verilator": _Recipe("the simulator", "verilator", "5.036", "1.2 GB with its compiler"),
+    "yosys": _Recipe("the synthesiser", "yosys", "0.40", "350 MB"),
 }
 
 
@@ -68,27 +69,13 @@ def find_tool(name: str) -> Tool | None:
 
 
 def require_tool(name: str, progress: Progress = silent) -> Tool:
-    """Icarus is small enough to install unasked; the others wait for `relayfab tools --install`."""
-    if name == "icarus":
-        return install_tool(name, progress)
-    if tool := find_tool(name):
-        return tool
-    recipe = RECIPES[name]
-    raise InputError(
-        f"{recipe.program} {recipe.oldest} or later is not on PATH; "
-        f"`relayfab tools --install {name}` installs it ({recipe.size})"
-    )
-
-
-def install_tool(name: str, progress: Progress = silent) -> Tool:
+    """Installs it if it is not found."""
     if tool := find_tool(name):
         return tool
     recipe, folder = RECIPES[name], cache_folder("tools")
-    missing = f"{recipe.program} {recipe.oldest} or later is not on PATH"
+    missing = f"{recipe.role} {recipe.program}, {recipe.oldest} or later, is not on PATH"
     if os.environ.get("RELAYFAB_OFFLINE"):
-        raise InputError(
-            f"{missing}, and RELAYFAB_OFFLINE forbids installing the simulator or tool"
-        )
+        raise InputError(f"{missing}, and RELAYFAB_OFFLINE forbids installing it")
     with FileLock(folder / "installing.lock"):
         if not find_tool(name):
             progress(f"installing {recipe.program} from conda-forge ({recipe.size})", 0, 0)

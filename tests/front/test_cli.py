@@ -147,7 +147,7 @@ def test_no_simulator_is_one_message(tmp_path):
     command = [sys.executable, "-m", "relayfab", "cosim", "uniform", "--topology", "ring:2"]
     ran = subprocess.run(command, env=os.environ | bare, capture_output=True, text=True)
     assert ran.returncode == 2
-    assert ran.stderr.splitlines()[-1].startswith("error: iverilog 12.0 or later is not on PATH")
+    assert ran.stderr.splitlines()[-1].startswith("error: the simulator iverilog, 12.0")
 
 
 @needs_shared

@@ -6,6 +6,7 @@ from relayfab_sim import tools
 
 @pytest.fixture
 def bare_machine(tmp_path, monkeypatch):
+    monkeypatch.delenv("RELAYFAB_OFFLINE", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("RELAYFAB_CACHE", str(tmp_path / "cache"))
 
@@ -18,8 +19,9 @@ def test_a_program_on_path_is_used_if_it_is_new_enough(write, version, found):
 
 
 @pytest.mark.usefixtures("bare_machine")
-def test_verilator_is_installed_only_when_asked_for():
-    with pytest.raises(InputError, match="relayfab tools --install verilator"):
+def test_nothing_is_fetched_offline(monkeypatch):
+    monkeypatch.setenv("RELAYFAB_OFFLINE", "1")
+    with pytest.raises(InputError, match=r"simulator verilator, 5\.036 or later, is not on PATH"):
         tools.require_tool("verilator")
 
 
@@ -30,6 +32,6 @@ def test_a_failed_download_is_one_message_and_leaves_no_half_tool(monkeypatch):
         raise RuntimeError("no route to host\nand a long trace")
 
     monkeypatch.setattr(tools, "_install", fail)
-    with pytest.raises(InputError, match=r"iverilog .* not on PATH.*no route to host$"):
+    with pytest.raises(InputError, match=r"iverilog, .* not on PATH.*no route to host$"):
         tools.require_tool("icarus")
     assert tools.find_tool("icarus") is None

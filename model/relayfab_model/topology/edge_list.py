@@ -4,18 +4,16 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from relayfab_model.files import read_text, write_text
+from relayfab_model.cells import whole_number, without_comment
+from relayfab_model.files import read_text
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.topology import units
 from relayfab_model.topology.graph import (
-    DEFAULT_GBITS_PER_S,
-    DEFAULT_LATENCY_NS,
     Edge,
-    Topology,
 )
 
-FORMAT_VERSION = 1
-_HEADINGS = {("source", "target"), ("u", "v"), ("from", "to"), ("src", "dst"), ("node1", "node2")}
+_HEADINGS = [{"source", "target"}, {"u", "v"}, {"from", "to"}, {"src", "dst"}, {"node1", "node2"}]
+_HEADING_WITHIN_ROWS = 10
 
 
 def read_edge_list(path: Path) -> tuple[list[str], list[Edge]]:
@@ -23,17 +21,12 @@ def read_edge_list(path: Path) -> tuple[list[str], list[Edge]]:
     text = read_text(path)
     if text.lstrip().startswith(("{", "[", "<")):
         raise InputError(f"{path} is JSON or XML; a topology file is an edge list, `u v` a line")
-    version = re.match(r"# relayfab edges, format version (\d+)", text)
-    if version and int(version[1]) > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version[1]}; it needs a newer relayfab")
     rows = [
         (number, cells)
         for number, line in enumerate(text.split("\n"), 1)
-        if (cells := [cell.strip("\"'") for cell in re.findall(r"[^\s,;]+", line.split("#")[0])])
+        if (cells := [cell.strip("\"'") for cell in re.findall(r"[^\s,;]+", without_comment(line))])
     ]
-    if rows and tuple(cell.lower() for cell in rows[0][1][:2]) in _HEADINGS:
-        others = {cell for _, cells in rows[1:] for cell in cells}
-        rows = rows if others.intersection(rows[0][1][:2]) else rows[1:]
+    rows = _below_heading(rows)
     if not rows:
         raise InputError(f"{path} has no links")
 
@@ -50,10 +43,20 @@ def read_edge_list(path: Path) -> tuple[list[str], list[Edge]]:
     return names, _without_mirrors(path, edges)
 
 
+def _below_heading(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    """A row such as `source,target` heads the table, unless nodes have those names."""
+    for index, (_, cells) in enumerate(rows[:_HEADING_WITHIN_ROWS]):
+        if {cell.lower() for cell in cells[:2]} in _HEADINGS:
+            below = rows[index + 1 :]
+            if not any(cell in cells[:2] for _, others in below for cell in others):
+                return below
+    return rows
+
+
 def _parse(cells: list[str]) -> tuple[str, str, float | None, float | None]:
     if len(cells) < 2:
         raise InputError(f"a link needs two nodes, and this has only {cells[0]!r}")
-    u, v = (re.sub(r"^\+?0*(\d+)(\.0*)?$", r"\1", cell) for cell in cells[:2])
+    u, v = (cell if (number := whole_number(cell)) is None else str(number) for cell in cells[:2])
     if u == v:
         raise InputError(f"a link joins node {u} to itself")
     latency = rate = None
@@ -75,7 +78,10 @@ def _natural_order(name: str) -> tuple[list[str | int], str]:
 
 
 def _check_numbering(path: Path, names: list[str]) -> None:
-    if not all(re.fullmatch(r"[0-9]{1,18}", name) for name in names):
+    words = [name for name in names if whole_number(name) is None]
+    if 0 < len(words) < len(names):
+        warn(f"{path} names some nodes by number and some not, such as {words[0]!r}")
+    if words:
         return
     first = int(names[0])
     for node, name in enumerate(names, first):
@@ -94,16 +100,3 @@ def _without_mirrors(path: Path, edges: list[Edge]) -> list[Edge]:
         warn(f"{path} lists every link in both directions; each pair is taken as one link")
         return [edge for edge in edges if edge.u < edge.v]
     return edges
-
-
-def write_edge_list(path: Path, topology: Topology) -> None:
-    lines = [f"# relayfab edges, format version {FORMAT_VERSION}"]
-    for link in topology.links:
-        cells = [topology.name(end.node) for end in link.ends]
-        if link.latency_ns != DEFAULT_LATENCY_NS:
-            cells.append(f"{link.latency_ns:.6f}".rstrip("0").rstrip(".") + "ns")
-        if link.gbits_per_s != DEFAULT_GBITS_PER_S:
-            cells.append(f"{link.gbits_per_s:.6f}".rstrip("0").rstrip(".") + "Gb/s")
-        if link.up:
-            lines.append(" ".join(cells))
-    write_text(path, "\n".join(lines) + "\n")

@@ -4,6 +4,7 @@ import csv
 import re
 from dataclasses import dataclass, field
 
+from relayfab_model.cells import plain_digits, whole_number, without_comment
 from relayfab_model.spec.errors import InputError
 from relayfab_model.workload.trace import NO_EXPERT, Trace, TraceBuilder
 
@@ -43,7 +44,7 @@ def read_csv_trace(name: str, text: str) -> Trace:
     body = [
         (number, line)
         for number, line in enumerate(lines, 1)
-        if line.strip(_DELIMITERS + '"') and not line.lstrip('" ').startswith("#")
+        if without_comment(line).strip(_DELIMITERS + '"')
     ]
     start, delimiter, columns = _find_header(name, body)
 
@@ -119,10 +120,10 @@ def _add_row(tokens: dict[object, _Token], columns: _Columns, cells: list[str], 
         raise InputError(f"{len(columns.experts)} experts have {len(columns.gates)} gate weights")
 
     def whole(index: int) -> int:
-        match = re.fullmatch(r"([-+]?[0-9]{1,18})(?:[.,]0{1,2})?", cells[index].replace("−", "-"))
-        if not match:
+        number = whole_number(cells[index])
+        if number is None:
             raise InputError(f"{columns.names[index]} must be a whole number, not {cells[index]!r}")
-        return int(match[1])
+        return number
 
     layer = 0 if columns.layer is None else whole(columns.layer)
     rank = None if columns.rank is None else whole(columns.rank)
@@ -143,6 +144,6 @@ def _add_row(tokens: dict[object, _Token], columns: _Columns, cells: list[str], 
 
 def _gate(cell: str, expert: int) -> float:
     try:
-        return 0.0 if expert == NO_EXPERT else float(cell.replace(",", ".").replace("−", "-"))
+        return 0.0 if expert == NO_EXPERT else float(plain_digits(cell).replace(",", "."))
     except ValueError:
         raise InputError(f"a gate weight must be a number, not {cell!r}") from None

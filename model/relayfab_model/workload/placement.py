@@ -54,7 +54,8 @@ def read_placement(path: Path) -> NDArray[np.int64]:
         raise
     except (ValueError, RecursionError):
         table = np.array(None)
-    if table.dtype.kind not in "iu" or table.ndim not in (1, 2) or not table.size:
+    whole = table.dtype.kind in "iuf" and (abs(table) < 2**31).all() and not (table % 1).any()
+    if not whole or table.ndim not in (1, 2) or not table.size:
         raise InputError(
             f"{path} must be JSON or .npy that lists the expert in each slot, "
             "as [slots] or [layers, slots]"

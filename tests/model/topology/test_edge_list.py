@@ -11,6 +11,8 @@ from relayfab_model.topology.load import load_topology
         "# a ring\n\n3\t0  # closes it\r\n2 3\r\n1 2\r\n 0 1",
         "\ufeffsource,target\n0,1\n1,2\n2,3\n3,0\n",
         '"0";"1"\r"1";"2"\r"2";"3"\r"3";"0"\r',
+        "A ring\ntarget,source\n0,1\n1,2\n2,3\n3,0\n",
+        "0.000e+00 1.000e+00\n1.0 2.0\n2 3\n3 0\n",
         "0 1 {}\n1 2 {}\n2 3 {}\n0 3 {}\n",
         "gpu1 gpu2\ngpu2 gpu9\ngpu9 gpu10\ngpu10 gpu1\n",
         "0 1\n1 2\n2 3\n3 0\n".encode("utf-16"),
@@ -22,7 +24,11 @@ def test_spellings_of_one_ring(write, content):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("1 2\n2 3\n3 1\n", "from 1"), ("0 1\n1 0\n1 2\n2 1\n0 2\n2 0\n", "both directions")],
+    [
+        ("1 2\n2 3\n3 1\n", "from 1"),
+        ("0 1\n1 0\n1 2\n2 1\n0 2\n2 0\n", "both directions"),
+        ("0 1\n1 #N/A\n#N/A 0\n", "such as '#N/A'"),
+    ],
 )
 def test_a_reading_that_may_surprise_draws_a_warning(write, content, message):
     with pytest.warns(InputWarning, match=message):

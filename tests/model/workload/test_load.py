@@ -99,6 +99,8 @@ def test_a_dense_layer_is_skipped_with_a_warning(write):
         ("[" * 100000, "nested too deep"),
         ("1,2\n3,4\n", "no header row"),
         ("expert_0,expert_1\n1,x\n", "line 2: expert_1 must be a whole number, not 'x'"),
+        ("expert_0,expert_1\n1,2\n#N/A,3\n", "line 3: .* not '#N/A'"),
+        ("expert_0;expert_1\n1;1.000\n", "line 2: .* not '1.000'"),
         ("expert_0,expert_1\n1,2\n3\n", "line 3: 1 cells"),
         ("token,slot,expert\n0,0,1\n0,1,9\n", "line 3: expert id 9"),
         ("token,slot,expert\n0,0,1\n0,0,2\n", "line 3: .* already given on line 2"),
