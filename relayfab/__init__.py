@@ -8,23 +8,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from relayfab.api.cosimulation import cosim
-    from relayfab.api.demonstration import demo
-    from relayfab.api.export import verilog
-    from relayfab.api.routing import route
-    from relayfab.api.simulation import simulate
+    from relayfab.api.cosimulation import CosimResult, cosim
+    from relayfab.api.demonstration import DemoResult, demo
+    from relayfab.api.export import VerilogResult, verilog
+    from relayfab.api.routing import RouteResult, route
+    from relayfab.api.simulation import SimulationResult, simulate
+    from relayfab.api.toolchain import tools
     from relayfab_model.spec.errors import CheckError, InputError, InputWarning
     from relayfab_model.workload.workload import Workload
 
 __all__ = [
     "CheckError",
+    "CosimResult",
+    "DemoResult",
     "InputError",
     "InputWarning",
+    "RouteResult",
+    "SimulationResult",
+    "VerilogResult",
     "Workload",
     "cosim",
     "demo",
     "route",
     "simulate",
+    "tools",
     "verilog",
 ]
 
@@ -32,11 +39,17 @@ _HOMES = {
     "CheckError": "relayfab_model.spec.errors",
     "InputError": "relayfab_model.spec.errors",
     "InputWarning": "relayfab_model.spec.errors",
+    "RouteResult": "relayfab.api.routing",
+    "SimulationResult": "relayfab.api.simulation",
+    "CosimResult": "relayfab.api.cosimulation",
+    "VerilogResult": "relayfab.api.export",
+    "DemoResult": "relayfab.api.demonstration",
     "Workload": "relayfab_model.workload.workload",
     "cosim": "relayfab.api.cosimulation",
     "demo": "relayfab.api.demonstration",
     "route": "relayfab.api.routing",
     "simulate": "relayfab.api.simulation",
+    "tools": "relayfab.api.toolchain",
     "verilog": "relayfab.api.export",
 }
 

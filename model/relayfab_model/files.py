@@ -21,6 +21,8 @@ def read_text(path: Path) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if raw.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+        raise InputError(f"{path} is compressed (zip, .npz or gzip); unpack it first")
     wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = raw.decode("utf-16" if wide else "utf-8-sig")
@@ -61,11 +63,14 @@ def make_folder(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and put the file in its place only once it is whole."""
-    special = path.exists() and not path.is_file()  # such as a pipe or /dev/null
+    # A pipe or a device is written in place, and so is /dev/stdout even when it leads to a file.
+    special = (
+        (path.exists() and not path.is_file()) or path.match("/dev/std*") or path.match("/*/fd/*")
+    )
     target = path if special else path.resolve()
     draft = target if special else target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
-        with draft.open("wb") as file:
+        with draft.open("ab") as file:
             yield file
         if not special:
             draft.replace(target)

@@ -24,7 +24,7 @@ class RelayOptions(TypedDict, total=False):
     cells: int | None
     depth_limit: int | None
     tree_nodes: int | None
-    top_k: int | None
+    max_pairs: int | None
     lanes: int | None
     banks: int | None
     reducers: int | None
@@ -41,7 +41,7 @@ class FabricOptions(RelayOptions, LinkOptions, total=False):
 class RunOptions(FabricOptions, total=False):
     policy: str | None
     seed: int | None
-    weights: File | None
+    link_weights: File | None
     hidden: int | None
     window: int | None
     stall: float | None

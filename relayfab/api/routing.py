@@ -14,7 +14,7 @@ from relayfab_model.progress import Progress, silent
 from relayfab_model.routing.policies import DEFAULT_POLICY, POLICIES, check_policy, switch_load
 from relayfab_model.routing.router import Router
 from relayfab_model.routing.tree_file import write_trees
-from relayfab_model.routing.weights import save_weights as write_weights
+from relayfab_model.routing.weights import save_weights
 from relayfab_model.spec.errors import warn
 from relayfab_model.workload.workload import Batches, Traffic
 
@@ -47,24 +47,24 @@ def route(
     topology: File,
     *,
     policy: str | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     depth_limit: int | None = None,
-    weights: File | None = None,
-    save_weights: File | None = None,
+    link_weights: File | None = None,
+    save_link_weights: File | None = None,
     trees: File | None = None,
     progress: Progress = silent,
 ) -> RouteResult:
     """Route every layer under `policy`, or under all. `trees` gets that policy's, or `baton`'s."""
     policies = POLICIES if policy is None else (check_policy(policy),)
-    for file in (save_weights, trees):
+    for file in (save_link_weights, trees):
         if file is not None:
             check_writable(Path(file))
     graph = topology_for(topology, {})
     if len(graph.rates_gbits_per_s) > 1:
         warn("the links' rates differ, and routing treats them as equal")
-    router = Router(graph, depth_limit=depth_limit, weights_file=weights, progress=progress)
+    router = Router(graph, depth_limit=depth_limit, weights_file=link_weights, progress=progress)
     progress("reading the trace", 0, 0)
-    batches = Batches(workload, graph, seed)
+    batches = Batches(workload, graph, seed or 0)
 
     arcs = graph.arcs
     loads = {name: np.zeros(len(arcs.tail), np.int64) for name in policies}
@@ -82,8 +82,8 @@ def route(
                 bottleneck[name] += int(load.max(initial=0))
                 if tree_file and name == (policy or DEFAULT_POLICY):
                     write_trees(tree_file, batch, routed, arcs)
-    if save_weights is not None:
-        write_weights(Path(save_weights), graph, router.weights)
+    if save_link_weights is not None:
+        save_weights(Path(save_link_weights), graph, router.weights)
     return RouteResult(
         nodes=graph.nodes,
         layers=len(batches),

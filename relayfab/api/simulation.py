@@ -77,7 +77,7 @@ class Run:
         self.router = Router(
             self.topology,
             depth_limit=self.parameters.depth_limit,
-            weights_file=options.get("weights"),
+            weights_file=options.get("link_weights"),
             progress=progress,
         )
         self.activations = Activations(

@@ -91,7 +91,7 @@ def route(
     trees: Annotated[
         Path | None, typer.Option(help="Write each token's tree, a JSON line each.")
     ] = None,
-    save_weights: Annotated[Path | None, typer.Option(help="Write the link weights.")] = None,
+    save_link_weights: Annotated[Path | None, typer.Option(help="Write the link weights.")] = None,
     json: Json = False,
     **flags: Any,
 ) -> None:
@@ -102,7 +102,7 @@ def route(
             topology,
             policy=policy,
             trees=trees,
-            save_weights=save_weights,
+            save_link_weights=save_link_weights,
             progress=progress,
             **given(flags, ROUTING),
         )
@@ -206,17 +206,13 @@ def tools(
     json: Json = False,
 ) -> None:
     """Show which simulators are found, or install them into the cache."""
-    from relayfab_sim.tools import RECIPES, find_tool, require_tool
-
     with working() as progress:
-        for name in install or []:
-            require_tool(name, progress)
-        found = {name: find_tool(name) for name in RECIPES}
+        found = relayfab.tools(install=install or (), progress=progress)
     if json:
         print_json(found)
     else:
         rows = [
-            [name, tool.version, str(tool.program)] if tool else [name, "-", "not found"]
+            [name, tool["version"], tool["program"]] if tool else [name, "-", "not found"]
             for name, tool in found.items()
         ]
         tables.show_table(["tool", "version", "program"], rows, numbers=False)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from relayfab_model.spec.parameters import DEFAULTS
+from relayfab_model.spec.parameters import DEFAULT_CHUNK_BYTES, DEFAULTS
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Flags = dict[str, tuple[type, str]]
@@ -35,7 +35,7 @@ WORKLOAD: Flags = {
 }
 ROUTING: Flags = {
     "seed": (int, "For synthetic traffic, resampling, activations and stalls: 0."),
-    "weights": (Path, "Link weights from --save-weights, in place of trained ones."),
+    "link_weights": (Path, "A file from --save-link-weights, in place of trained ones."),
     "depth_limit": (int, "The deepest tree: the diameter + 5."),
 }
 LINKS: Flags = {
@@ -45,9 +45,10 @@ LINKS: Flags = {
 RELAY: Flags = {
     "degree": (int, f"Link ports: the topology's, or {DEFAULTS['degree']}."),
     "flit_bits": (int, f"The width of a link: {DEFAULTS['flit_bits']}."),
-    "chunk_bytes": (int, f"The values that one cell holds: {DEFAULTS['chunk_bytes']}."),
+    "chunk_bytes": (int, f"The values that one cell holds: {DEFAULT_CHUNK_BYTES}."),
     "cells": (int, "The buffer, in cells for each link: 64. At least 2 × depth limit + 1."),
     "tree_nodes": (int, f"The largest tree: any that can occur, or {DEFAULTS['tree_nodes']}."),
+    "max_pairs": (int, f"The most experts a token: the trace's, or {DEFAULTS['max_pairs']}."),
     "lanes": (int, "Host streams of each kind: the degree."),
     "banks": (int, f"Memory banks in each buffer: {DEFAULTS['banks']}."),
     "reducers": (int, "The pool of reducers: 1.5 × degree."),
@@ -58,14 +59,13 @@ RELAY: Flags = {
 }
 RELAY_ALONE: Flags = {
     "depth_limit": (int, f"The deepest tree: the diameter + 5, or {DEFAULTS['depth_limit']}."),
-    "top_k": (int, f"The most (expert, gate) pairs that a token carries: {DEFAULTS['top_k']}."),
 }
 RUN: Flags = {
     "policy": (str, "minhop, static or baton (the default)."),
     "hidden": (int, "BF16 values a token: those of --activations, or 256."),
     "activations": (Path, "A .npy, [tokens, hidden]. The default is seeded noise."),
     "window": (int, "COLLECTs that a source keeps in flight: 4 × cells."),
-    "stall": (float, "Hold up every stream and link at random, for about this share of cycles."),
+    "stall": (float, "Hold up every stream and link at random, for this share of cycles, to 0.9."),
 }
 
 

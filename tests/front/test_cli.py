@@ -115,7 +115,9 @@ def test_verilog_names_its_files_and_top():
         ("simulate uniform --topology ring:4 --window 0", "--window"),
         ("simulate uniform --topology ring:4 --stall 2", "--stall"),
         ("simulate uniform --topology ring:4 --link-rate 100", "100Gb/s"),
-        ("simulate uniform --topology ring:8 --tree-nodes 2", "--tree-nodes is 2"),
+        ("simulate uniform --topology ring:8 --tree-nodes 5", "--tree-nodes is 5"),
+        ("verilog fabric --out v --topology ring:4 --tree-nodes 2", "path has 3 nodes"),
+        ("simulate uniform --topology ring:4 --max-pairs 2", "a token has 8 experts"),
         ("simulate uniform --topology full:40", "39 ports"),
         ("simulate uniform --topology ring:4 --timing-only --output kept", "--timing-only"),
         ("simulate uniform --topology ring:4 --activations x.npy", "3 rows, but there are 1024"),
@@ -140,6 +142,19 @@ def test_bad_input_is_one_message_and_loses_nothing(line, words, write):
     assert (ran.exit_code, ran.stdout, len(messages)) == (2, "", 1)
     assert words in messages[0]
     assert kept.read_text() == "earlier work"
+
+
+def test_standard_output_as_a_file_is_added_to(write):
+    log = write("log", "earlier\n")
+    line = "route uniform --topology ring:2 --tokens-per-node 1 --policy minhop --trees /dev/stdout"
+    with log.open("a") as stream:
+        subprocess.run([sys.executable, "-m", "relayfab", *line.split()], stdout=stream, check=True)
+    assert [row[:7] for row in log.read_text().splitlines()[:4]] == [
+        "earlier",
+        '{"layer',
+        '{"layer',
+        "2 nodes",
+    ]
 
 
 def test_no_simulator_is_one_message(tmp_path):

@@ -17,7 +17,8 @@ def test_the_public_names():
     """Each is a promise: one can be added here, but never taken away."""
     assert all(getattr(relayfab, name) for name in relayfab.__all__)
     assert set(relayfab.__all__) == {
-        *("route", "simulate", "cosim", "verilog", "demo"),
+        *("route", "simulate", "cosim", "verilog", "demo", "tools"),
+        *("RouteResult", "SimulationResult", "CosimResult", "VerilogResult", "DemoResult"),
         *("Workload", "InputError", "CheckError", "InputWarning"),
     }
     assert relayfab.hw.__all__ == ["fabric", "multicast", "reducer", "relay"]

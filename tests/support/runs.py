@@ -18,7 +18,7 @@ TINY = {
     "banks": 2,
     "reducers": 2,
     "sum_cells": 2,
-    "top_k": 4,
+    "max_pairs": 4,
     "hidden": 22,
 }
 """Two chunks a token, headers of several flits, and few enough cells to run out of."""

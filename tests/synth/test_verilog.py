@@ -9,7 +9,14 @@ import relayfab
 from relayfab import hw
 from relayfab_sim.tools import require_tool
 
-ONES = {"degree": 1, "flit_bits": 32, "chunk_bytes": 4, "depth_limit": 1, "cells": 3, "top_k": 1}
+ONES = {
+    "degree": 1,
+    "flit_bits": 32,
+    "chunk_bytes": 4,
+    "depth_limit": 1,
+    "cells": 3,
+    "max_pairs": 1,
+}
 ONES |= {"tree_nodes": 2, "banks": 1, "reducers": 1, "sum_cells": 1}
 
 
@@ -49,9 +56,8 @@ def test_it_passes_verilators_lint_and_yosys(unit, options, tmp_path):
 
 def test_every_bank_maps_to_block_ram(tmp_path):
     relayfab.verilog("relay", tmp_path, degree=2, flit_bits=32, cells=24, banks=2, sum_cells=2)
-    script = (
-        "read_verilog relayfab_relay.v; synth_ecp5 -noflatten -run :map_ffram; write_json n.json"
-    )
+    script = "read_verilog relayfab_relay.v; synth_ecp5 -noflatten -run :map_ffram; "
+    script += "delete =A:blackbox =A:whitebox; write_json n.json"
     run_tool("yosys", tmp_path, "-q", "-p", script)
     modules = json.loads((tmp_path / "n.json").read_text())["modules"]
     buffers = [module["cells"] for name, module in modules.items() if "_buffer" in name]

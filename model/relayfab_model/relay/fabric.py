@@ -15,10 +15,11 @@ from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.spec.wiring import Cable
 
 _MAX_LOOKAHEAD = 256
+_MAX_STALL = 0.9
 
 
 class Fabric:
-    """`stall` is roughly the share of cycles in which each stream and link is held up."""
+    """`stall` is the share of cycles in which each stream and link is held up."""
 
     def __init__(
         self,
@@ -30,8 +31,8 @@ class Fabric:
         stall: float = 0.0,
         seed: int = 0,
     ) -> None:
-        if not 0 <= stall <= 1:
-            raise InputError(f"--stall must be from 0 to 1, not {stall}")
+        if not 0 <= stall <= _MAX_STALL:
+            raise InputError(f"--stall must be from 0 to {_MAX_STALL}, not {stall}")
         self.parameters = parameters
         self.cables = cables
         self.payloads = payloads
@@ -45,7 +46,7 @@ class Fabric:
         self.clock.flit_words = self.flit_words
         self.clock.payloads = payloads
         self.clock.stall_seed = seed & 0xFFFF_FFF
-        self.clock.stall_threshold = int(stall * 2**31)
+        self.clock.stall_threshold = int((1 - (1 - stall) ** 0.5) * 2**32)
 
         slots = 1 << int(self.longest_delay + self.clock.lookahead).bit_length()
         plan = RamPlan(self.flit_words, payloads)

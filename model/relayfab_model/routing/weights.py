@@ -39,7 +39,7 @@ def load_weights(path: Path, topology: Topology) -> NDArray[np.int64]:
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{path} is not a weights file; --save-weights writes one")
+        raise InputError(f"{path} is not a weights file; --save-link-weights writes one")
     if document.get("format_version") != FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {document.get('format_version')}, "

@@ -19,7 +19,7 @@ LIMITS = {
     "cells": (1, 1024),
     "depth_limit": (1, wire.DEPTH.largest),
     "tree_nodes": (2, 1024),
-    "top_k": (1, wire.PAIRS.largest),
+    "max_pairs": (1, wire.PAIRS.largest),
     "lanes": (1, MAX_LANES),
     "banks": (1, 16),
     "reducers": (1, MAX_REDUCERS),
@@ -102,7 +102,7 @@ class RelayParameters:
     cells: int
     depth_limit: int
     tree_nodes: int
-    top_k: int
+    max_pairs: int
     lanes: int
     banks: int
     reducers: int
@@ -139,7 +139,7 @@ class RelayParameters:
 
     @property
     def pair_flits(self) -> int:
-        return wire.flits_for(self.top_k * wire.PAIR_BITS, self.flit_bits)
+        return wire.flits_for(self.max_pairs * wire.PAIR_BITS, self.flit_bits)
 
     @property
     def dispatch_cell_flits(self) -> int:
@@ -157,19 +157,23 @@ class RelayParameters:
         return self.cells - self.dispatch_cells
 
 
+DEFAULT_CHUNK_BYTES = 2048
 DEFAULTS = {
     "degree": 8,
     "flit_bits": 128,
-    "chunk_bytes": 2048,
     "depth_limit": 8,
     "tree_nodes": 32,
-    "top_k": 8,
+    "max_pairs": 8,
     "banks": 4,
     "sum_cells": 4,
     "memory_latency": 1,
     "adder_latency": 2,
     "hop_latency": 1,
 }
+
+
+def _default_chunk_bytes(flit_bits: int) -> int:
+    return DEFAULT_CHUNK_BYTES - DEFAULT_CHUNK_BYTES % (flit_bits // 8)
 
 
 def relay_parameters(**chosen: int | None) -> RelayParameters:
@@ -179,6 +183,7 @@ def relay_parameters(**chosen: int | None) -> RelayParameters:
         raise InputError(f"unknown parameter {unknown[0]!r}; there are {', '.join(LIMITS)}")
     values = DEFAULTS | {name: value for name, value in chosen.items() if value is not None}
     check(**values)
+    values.setdefault("chunk_bytes", _default_chunk_bytes(values["flit_bits"]))
     values.setdefault("lanes", min(values["degree"], MAX_LANES))
     values.setdefault("reducers", min((3 * values["degree"] + 1) // 2, MAX_REDUCERS))
     values.setdefault("cells", min(max(64, 8 * values["depth_limit"]), LIMITS["cells"][1]))

@@ -44,12 +44,16 @@ def read_edge_list(path: Path) -> tuple[list[str], list[Edge]]:
 
 
 def _below_heading(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
-    """A row such as `source,target` heads the table, unless nodes have those names."""
+    """`source,target`, or any words above numbers, head the table, unless they name nodes."""
     for index, (_, cells) in enumerate(rows[:_HEADING_WITHIN_ROWS]):
-        if {cell.lower() for cell in cells[:2]} in _HEADINGS:
-            below = rows[index + 1 :]
-            if not any(cell in cells[:2] for _, others in below for cell in others):
-                return below
+        words, below = cells[:2], [others[:2] for _, others in rows[index + 1 :]]
+        numeric = [[whole_number(cell) is not None for cell in row] for row in (words, *below[:1])]
+        heads = {word.lower() for word in words} in _HEADINGS or numeric == [
+            [False] * 2,
+            [True] * 2,
+        ]
+        if heads and not any(cell in words for row in below for cell in row):
+            return rows[index + 1 :]
     return rows
 
 
@@ -60,7 +64,7 @@ def _parse(cells: list[str]) -> tuple[str, str, float | None, float | None]:
     if u == v:
         raise InputError(f"a link joins node {u} to itself")
     latency = rate = None
-    for cell in cells[2:]:
+    for cell in re.sub(r"(?<=\d) (?=[a-zA-Zµ])", "", " ".join(cells[2:])).split():
         if units.is_latency(cell):
             latency = units.latency_ns(cell)
         elif units.is_rate(cell):

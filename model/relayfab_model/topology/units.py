@@ -13,7 +13,7 @@ _GBITS_PER_S = {
 
 
 def _quantity(text: str, units: dict[str, float]) -> float | None:
-    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)\s*(\S+)", text.strip())
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)\s*(\S+)", str(text).strip())
     return float(match[1]) * units[match[2]] if match and match[2] in units else None
 
 

@@ -63,7 +63,9 @@ def resampled(layer: Layer, nodes: int, tokens_per_node: int, how: str, seed: in
 def lay_out(
     layer: Layer, experts: int, topology: Topology, placements: tuple[Placement, ...]
 ) -> Batch:
-    sources = _sources(layer, topology)
+    sources = layer.ranks
+    if sources is None:
+        sources = in_blocks(len(layer.experts), members(topology))
     order = np.argsort(sources, kind="stable")
     token_ids = np.empty_like(sources)
     token_ids[order] = np.arange(len(order)) - np.searchsorted(sources[order], sources[order])
@@ -86,12 +88,10 @@ def lay_out(
     )
 
 
-def _sources(layer: Layer, topology: Topology) -> NDArray[np.int64]:
-    if layer.ranks is None:
-        return in_blocks(len(layer.experts), members(topology))
-    for token in np.flatnonzero(~np.isin(layer.ranks, members(topology)))[:1]:
-        raise InputError(
-            f"{layer.where(token)} of the trace: rank {layer.ranks[token]} is not one of the "
-            f"topology's {len(members(topology))} nodes"
-        )
-    return layer.ranks
+def check_ranks(name: str, layer: Layer, topology: Topology) -> None:
+    if layer.ranks is not None:
+        for token in np.flatnonzero(~np.isin(layer.ranks, members(topology)))[:1]:
+            raise InputError(
+                f"{name}, {layer.where(token)}: rank {layer.ranks[token]} is not one of the "
+                f"topology's {len(members(topology))} nodes"
+            )

@@ -6,15 +6,20 @@ from dataclasses import dataclass, field
 
 from relayfab_model.cells import plain_digits, whole_number, without_comment
 from relayfab_model.spec.errors import InputError
+from relayfab_model.workload.names import (
+    EXPERT,
+    GATE,
+    LAYER,
+    RANK,
+    SLOT,
+    TOKEN,
+    plain,
+    warn_of_unused,
+)
 from relayfab_model.workload.trace import NO_EXPERT, Trace, TraceBuilder
 
 _DELIMITERS = ",;\t| "
 _HEADER_WITHIN_LINES = 50
-_EXPERT = r"(?:expert|expertid|topkid|topkids)"
-_GATE = r"(?:weight|gate|gateweight|topkweight|topkweights)"
-_TOKEN = (
-    r"(?:turn|phase|step|batch|request|prompt|seq|sequence|tok|token|pos|position)(?:id|idx|index)?"
-)
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,9 @@ def read_csv_trace(name: str, text: str) -> Trace:
         if without_comment(line).strip(_DELIMITERS + '"')
     ]
     start, delimiter, columns = _find_header(name, body)
+
+    used = {*columns.experts, *columns.gates, columns.layer, columns.rank}
+    warn_of_unused(name, (each for index, each in enumerate(columns.names) if index not in used))
 
     tokens: dict[object, _Token] = {}
     for number, line in body[start + 1 :]:
@@ -90,26 +98,24 @@ def _find_header(name: str, body: list[tuple[int, str]]) -> tuple[int, str, _Col
 
 
 def _columns(names: list[str]) -> _Columns | None:
-    plain = [re.sub(r"[\W_]", "", name.lower()) for name in names]
+    plains = [plain(name) for name in names]
 
     def matching(pattern: str) -> list[int]:
-        return [index for index, name in enumerate(plain) if re.fullmatch(pattern, name)]
+        return [index for index, name in enumerate(plains) if re.fullmatch(pattern, name)]
 
     def numbered(pattern: str) -> list[int]:
         found = matching(pattern + r"[0-9]{1,9}")
-        return sorted(found, key=lambda index: int(re.sub(r"\D", "", plain[index])))
+        return sorted(found, key=lambda index: int(re.sub(r"\D", "", plains[index])))
 
     def single(pattern: str) -> int | None:
-        return next(iter(matching(pattern + "(?:id|idx|index)?")), None)
+        return next(iter(matching(pattern)), None)
 
-    wide = bool(numbered(_EXPERT))
-    experts, gates = (numbered(kind) if wide else matching(kind) for kind in (_EXPERT, _GATE))
-    if not wide and not (len(experts) == 1 and matching(_TOKEN)):
+    wide = bool(numbered(EXPERT))
+    experts, gates = (numbered(kind) or matching(kind) for kind in (EXPERT, GATE))
+    if not wide and not (len(experts) == 1 and matching(TOKEN)):
         return None
-    slot = single("(?:slot|choice|k)")
-    return _Columns(
-        names, experts, gates, matching(_TOKEN), single("layer"), single("rank"), slot, wide
-    )
+    slot = single(SLOT)
+    return _Columns(names, experts, gates, matching(TOKEN), single(LAYER), single(RANK), slot, wide)
 
 
 def _add_row(tokens: dict[object, _Token], columns: _Columns, cells: list[str], line: int) -> None:
@@ -130,6 +136,11 @@ def _add_row(tokens: dict[object, _Token], columns: _Columns, cells: list[str], 
     key = line if columns.wide else (layer, rank, *(cells[index] for index in columns.token))
     if not columns.wide and not all(cells[index] for index in columns.token):
         raise InputError("a cell that says which token this is, is empty")
+    if columns.slot is None and key in tokens and key != next(reversed(tokens)):
+        raise InputError(
+            f"this token also has a row on line {tokens[key].choices[0][2]}, with others between; "
+            "if they are one token add a `slot` column, and if not, one such as `position`"
+        )
     choices = tokens.setdefault(key, _Token(layer, rank)).choices
     for position, index in enumerate(columns.experts):
         slot = len(choices) if columns.wide or columns.slot is None else whole(columns.slot)

@@ -1,11 +1,13 @@
-"""Traces in JSON and JSON Lines. docs/inputs.md shows the forms."""
+"""Traces in JSON and JSON Lines. docs/files.md shows the forms."""
 
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from relayfab_model.spec.errors import InputError
+from relayfab_model.workload.names import GATE, LAYER, RANK, plain, warn_of_unused
 from relayfab_model.workload.trace import Trace, TraceBuilder
 
 _EXPERT_COUNTS = ("n_experts", "num_experts", "n_expert", "n_routed_experts")
@@ -13,20 +15,32 @@ _CHOICES = ("topk_ids", "layers", "routed")
 _SPACE = re.compile(r"\s*")
 
 
+class _Keys(NamedTuple):
+    """Which of a record's keys holds what; empty if none does."""
+
+    choices: str
+    layer: str
+    rank: str
+    gates: str
+    unused: frozenset[str]
+
+
 def read_json_trace(name: str, text: str) -> Trace:
     builder = TraceBuilder()
     experts = None
+    unused: set[str] = set()
     documents = list(_documents(name, text))
+    alone = len(documents) == 1
     for line, document in documents:
-        alone = len(documents) == 1
         records = document if alone and isinstance(document, list) else [document]
         for index, record in enumerate(records):
             lines = None if alone else [line]
             try:
-                experts = _add(builder, record, lines) or experts
+                experts = _add(builder, record, lines, unused) or experts
             except InputError as error:
                 where = f"item {index}" if records is document else f"line {line}"
                 raise InputError(f"{name}, {where}: {error}") from None
+    warn_of_unused(name, unused)
     return builder.finish(name, experts)
 
 
@@ -50,7 +64,26 @@ def _documents(name: str, text: str) -> Iterator[tuple[int, Any]]:
         yield line, document
 
 
-def _add(builder: TraceBuilder, record: Any, lines: list[int] | None) -> int | None:
+@lru_cache(maxsize=256)
+def _keys(keys: tuple[str, ...]) -> _Keys:
+    layer, rank, gates = (
+        next((key for key in keys if re.fullmatch(pattern, plain(key))), "")
+        for pattern in (LAYER, RANK, GATE)
+    )
+    choices = next((key for key in _CHOICES if key in keys), "")
+    layer = layer if choices == "topk_ids" else ""
+    return _Keys(choices, layer, rank, gates, frozenset(keys) - {choices, layer, rank, gates})
+
+
+def _stated_experts(record: dict[str, Any]) -> int | None:
+    meta = record["meta"] if isinstance(record.get("meta"), dict) else record
+    counts = [meta[key] for key in _EXPERT_COUNTS if meta.get(key) is not None]
+    return _whole(counts[0], "the number of experts") if counts else None
+
+
+def _add(
+    builder: TraceBuilder, record: Any, lines: list[int] | None, unused: set[str]
+) -> int | None:
     """Add one record's tokens. Returns the number of experts, if the record states it."""
     if isinstance(record, list):
         nested = bool(record) and isinstance(record[0], list)
@@ -58,20 +91,11 @@ def _add(builder: TraceBuilder, record: Any, lines: list[int] | None) -> int | N
     if not isinstance(record, dict):
         raise InputError(f"expected an object or a list of expert ids, not {_show(record)}")
 
-    rank = None if record.get("rank") is None else _whole(record["rank"], "the rank")
-    if "meta" in record or record.get("type") == "meta":
-        meta = record["meta"] if isinstance(record.get("meta"), dict) else record
-        counts = [meta[key] for key in _EXPERT_COUNTS if meta.get(key) is not None]
-        if "meta" in record and any(isinstance(record.get(key), list | dict) for key in _CHOICES):
-            _add(builder, {key: value for key, value in record.items() if key != "meta"}, lines)
-        return _whole(counts[0], "the number of experts") if counts else None
-    if "topk_ids" in record:
-        layer = _whole(record.get("layer", 0), "the layer")
-        gates = _gates(record.get("topk_weights"))
-        builder.add(layer, _ids(record["topk_ids"]), gates=gates, rank=rank, lines=lines)
-    elif "layers" in record or "routed" in record:
-        for layer, ids in _by_layer(record["routed" if "routed" in record else "layers"]):
-            builder.add(layer, _ids(ids), rank=rank, lines=lines)
+    keys, experts = _keys(tuple(record)), _stated_experts(record)
+    is_meta = "meta" in record or record.get("type") == "meta" or experts is not None
+    if keys.choices and (isinstance(record[keys.choices], list | dict) or not is_meta):
+        unused |= keys.unused
+        _add_token(builder, record, keys, lines)
     elif record and all(key.strip().isdecimal() for key in record):
         for layer, tokens in _by_layer(record):
             for token, ids in enumerate(_list(tokens, f"the tokens of layer {layer}")):
@@ -79,12 +103,28 @@ def _add(builder: TraceBuilder, record: Any, lines: list[int] | None) -> int | N
                     builder.add(layer, _ids(ids), lines=lines)
                 except InputError as error:
                     raise InputError(f"layer {layer}, token {token}: {error}") from None
-    else:
+    elif not is_meta or any(key.isdecimal() for key in record):
         raise InputError(
-            f"no expert ids: expected one of the keys {', '.join(_CHOICES)}, or layer numbers, "
-            f"but found {_show(list(record))}"
+            f"no expert ids: expected one of the keys {', '.join(_CHOICES)}, or only layer "
+            f"numbers, but found {_show(list(record))}"
         )
-    return None
+    return experts
+
+
+def _add_token(
+    builder: TraceBuilder, record: dict[str, Any], keys: _Keys, lines: list[int] | None
+) -> None:
+    rank, gates = record.get(keys.rank), record.get(keys.gates)
+    rank = None if rank is None else _whole(rank, "the rank")
+    if keys.choices == "topk_ids":
+        layer = _whole(record.get(keys.layer, 0), "the layer")
+        builder.add(layer, _ids(record[keys.choices]), gates=_gates(gates), rank=rank, lines=lines)
+        return
+    gates_by_layer = {} if gates is None else dict(_by_layer(gates))
+    for layer, ids in _by_layer(record[keys.choices]):
+        builder.add(
+            layer, _ids(ids), gates=_gates(gates_by_layer.get(layer)), rank=rank, lines=lines
+        )
 
 
 def _by_layer(layers: Any) -> list[tuple[int, Any]]:

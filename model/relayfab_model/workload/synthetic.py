@@ -3,8 +3,8 @@
 import numpy as np
 
 from relayfab_model.spec.errors import InputError
-from relayfab_model.spec.parameters import check, check_range
-from relayfab_model.workload.trace import MAX_EXPERTS, Layer, equal_gates
+from relayfab_model.spec.parameters import check_range
+from relayfab_model.workload.trace import MAX_EXPERTS, MAX_TOP_K, Layer, equal_gates
 
 _BLOCK_SCORES = 1 << 22
 
@@ -15,7 +15,7 @@ def synthetic_layer(tokens: int, *, experts: int, top_k: int, exponent: float, s
     An exponent of 0 is uniform. The order of popularity is a seeded shuffle of the ids.
     """
     check_range("experts", experts, 1, MAX_EXPERTS)
-    check(top_k=top_k)
+    check_range("top_k", top_k, 1, MAX_TOP_K)
     if top_k > experts:
         raise InputError(f"--top-k {top_k} is more than the {experts} experts")
     if not 0 <= exponent <= 16:

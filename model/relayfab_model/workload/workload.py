@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.spec.parameters import check_range, flag
 from relayfab_model.topology.graph import Topology
-from relayfab_model.workload.batch import MAX_TOKENS_PER_NODE, Batch, lay_out, members, resampled
+from relayfab_model.workload.batch import (
+    MAX_TOKENS_PER_NODE,
+    Batch,
+    check_ranks,
+    lay_out,
+    members,
+    resampled,
+)
 from relayfab_model.workload.load import checked, read_trace, trace_from_array
 from relayfab_model.workload.placement import RULES, place_by_rule, place_by_table, read_placement
 from relayfab_model.workload.synthetic import synthetic_layer
@@ -71,6 +78,8 @@ class Batches:
 
     def _check_options(self) -> None:
         workload = self._workload
+        if not isinstance(workload.placement, str | PathLike):
+            raise InputError(f"a placement is a file or one of {', '.join(RULES)}")
         if workload.resample not in ("independent", "window"):
             raise InputError(f"--resample is independent or window, not {workload.resample!r}")
         if workload.tokens_per_node is not None:
@@ -104,16 +113,18 @@ class Batches:
     def _recorded(self) -> tuple[tuple[Layer, ...], int]:
         workload = self._workload
         self._refuse("a recorded trace", "zipf_exponent")
-        if isinstance(workload.trace, np.ndarray):
-            trace = trace_from_array("the trace", workload.trace)
-        else:
+        if isinstance(workload.trace, str | PathLike):
             trace = read_trace(Path(workload.trace))
+        else:
+            trace = trace_from_array("the trace", np.asarray(workload.trace))
         layers, experts = checked(
             trace, experts=workload.experts, padding_id=workload.padding_id, layer=workload.layer
         )
         top_k = max(layer.experts.shape[1] for layer in layers)
         if workload.top_k not in (None, top_k):
             raise InputError(f"--top-k is {workload.top_k}, but {trace.name} has {top_k} a token")
+        for layer in () if self._resample_to else layers:
+            check_ranks(trace.name, layer, self._topology)
         return layers, experts
 
     def __len__(self) -> int:

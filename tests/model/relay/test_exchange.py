@@ -155,6 +155,15 @@ def test_timing_only_and_stepping_change_no_cycle():
     )
 
 
+def test_the_stall_is_the_share_of_cycles():
+    run = open_run(traffic(), kite(), stall=0.6, **TINY)
+    memory, probe, ready = first_exchange(run).memory, run.fabric.make_probe(), []
+    for _ in range(4000):
+        run.fabric.step(memory, probe)
+        ready += (probe.controls["link_ready"] & 1).tolist()
+    assert np.mean(ready) == pytest.approx(0.4, abs=0.03)
+
+
 def test_the_model_runs_with_the_compiler_off():
     call = (
         "import relayfab; r = relayfab.simulate(relayfab.Workload('uniform', tokens_per_node=2), "

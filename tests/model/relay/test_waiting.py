@@ -62,3 +62,15 @@ def test_a_token_that_comes_twice_fails_the_run():
     _, exchange = down_a_line()
     exchange.memory.messages[1].token = 0
     assert "lost 1 chunks, doubled 1" in report(exchange.dispatch)
+
+
+def test_a_credit_reset_restarts_a_link_that_lost_its_credits():
+    run, exchange = down_a_line()
+    relay = run.fabric.nodes[1].relay
+    relay.control.enable = 0b10  # what comes from node 0 is lost, and its credits with it
+    assert "await a credit from node 1" in report(exchange.dispatch)
+    relay.control.enable = 0b11
+    run.fabric.nodes[0].relay.control.credit_reset = 1
+    run.fabric.run(exchange.memory, 1, 20)
+    run.fabric.nodes[0].relay.control.credit_reset = 0
+    assert run.fabric.run(exchange.memory, 20000, 20) == 19  # the first had depth 1's only cell

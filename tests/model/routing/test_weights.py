@@ -22,11 +22,11 @@ def test_a_version_1_file_opens(write):
 
 def test_saved_weights_give_the_same_loads_and_edited_ones_do_not(tmp_path):
     path = tmp_path / "w.json"
-    trained = relayfab.route(UNIFORM, "mesh:4x4", policy="static", save_weights=path)
-    loaded = relayfab.route(UNIFORM, "mesh:4x4", policy="static", weights=path)
+    trained = relayfab.route(UNIFORM, "mesh:4x4", policy="static", save_link_weights=path)
+    loaded = relayfab.route(UNIFORM, "mesh:4x4", policy="static", link_weights=path)
     assert np.array_equal(trained.loads["static"], loaded.loads["static"])
     path.write_text(version_1([[*row[:3], 256] for row in json.loads(path.read_text())["links"]]))
-    flat = relayfab.route(UNIFORM, "mesh:4x4", policy="static", weights=path)
+    flat = relayfab.route(UNIFORM, "mesh:4x4", policy="static", link_weights=path)
     assert trained.bottleneck["static"] < 0.95 * flat.bottleneck["static"]
 
 

@@ -13,6 +13,7 @@ from relayfab_model.topology.load import load_topology
         '"0";"1"\r"1";"2"\r"2";"3"\r"3";"0"\r',
         "A ring\ntarget,source\n0,1\n1,2\n2,3\n3,0\n",
         "0.000e+00 1.000e+00\n1.0 2.0\n2 3\n3 0\n",
+        "node_a,node_b\n0,1\n1,2,200 ns\n2,3\n3,0\n",
         "0 1 {}\n1 2 {}\n2 3 {}\n0 3 {}\n",
         "gpu1 gpu2\ngpu2 gpu9\ngpu9 gpu10\ngpu10 gpu1\n",
         "0 1\n1 2\n2 3\n3 0\n".encode("utf-16"),

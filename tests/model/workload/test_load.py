@@ -32,6 +32,13 @@ def ids(layers):
             for token in (0, 1)
             for layer in (0, 1)
         ),
+        "".join(
+            json.dumps({"layer_idx": layer, "topk_ids": row})
+            for layer in (0, 1)
+            for row in TWO_LAYERS[layer]
+        ),
+        "layer_num,sample_id,token,expert\n0,0,0,1\n0,0,0,2\n0,1,0,3\n0,1,0,0\n"
+        "1,0,0,4\n1,0,0,5\n1,1,0,7\n1,1,0,6\n",
         "layer,expert_0,expert_1\n0,1,2\n1,4,5\n0,3,0\n1,7,6\n",
         "\ufeffA title;;\r\n;;\r\nLayer;Expert 1;Expert 0\r\n0;2;1\r\n0;0;3\r\n"
         ";;\r\n1;5;4\r\n1;6;7\r\n",
@@ -56,6 +63,9 @@ def test_arrays_are_tokens_by_layers_by_k_and_255_is_an_expert(tmp_path):
     "content",
     [
         '{"rank": 3, "topk_ids": [5, 1], "topk_weights": [0.75, 0.25]}',
+        '{"rank_id": 3, "layers": [[5, 1]], "weights": [[0.75, 0.25]]}',
+        '{"n_experts": 8}\n{"rank": 3, "routed": {"2": [5, 1]}, "scores": {"2": [0.75, 0.25]}}',
+        "rank,expert_0,expert_1,score_0,score_1\n3,5,1,0.75,0.25\n",
         "token;rank;expert;weight\n0;3;5;0,75\n0;3;1;0,25\n",
         "rank,expert_0,expert_1,weight_0,weight_1\n3,5,1,0.75,0.25\n",
     ],
@@ -74,6 +84,14 @@ def test_the_number_of_experts_comes_from_every_layer_with_a_warning(write):
     trace = read_trace(write("t.json", json.dumps(TWO_LAYERS)))
     with pytest.warns(InputWarning, match="taking 8"):
         assert checked(trace, experts=None, padding_id=None, layer=0)[1] == 8
+
+
+@pytest.mark.parametrize(
+    "content", ['{"moe_layer": 3, "topk_ids": [1]}', "moe_layer,expert_0\n3,1\n"]
+)
+def test_an_unused_name_that_may_matter_draws_a_warning(write, content):
+    with pytest.warns(InputWarning, match="ignoring 'moe_layer'"):
+        load(write("trace", content))
 
 
 def test_a_dense_layer_is_skipped_with_a_warning(write):
@@ -102,6 +120,9 @@ def test_a_dense_layer_is_skipped_with_a_warning(write):
         ("expert_0,expert_1\n1,2\n#N/A,3\n", "line 3: .* not '#N/A'"),
         ("expert_0;expert_1\n1;1.000\n", "line 2: .* not '1.000'"),
         ("expert_0,expert_1\n1,2\n3\n", "line 3: 1 cells"),
+        ("token_id,expert\n7,1\n9,2\n7,3\n", "line 4: .* on line 2, with others between"),
+        ("expert_0,expert_1,weight\n1,2,0.5\n", "2 experts have 1 gate weights"),
+        (b"PK\x03\x04\0", "compressed"),
         ("token,slot,expert\n0,0,1\n0,1,9\n", "line 3: expert id 9"),
         ("token,slot,expert\n0,0,1\n0,0,2\n", "line 3: .* already given on line 2"),
     ],

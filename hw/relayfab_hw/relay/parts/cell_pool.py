@@ -31,7 +31,7 @@ class CellPool(Unit):
     def build(self, m: Module) -> None:
         taken = Signal(self._cells)
         own = named(m, "own_free", ~taken[: self._levels])
-        shared = named(m, "shared_free", Cat(Const(0, self._levels), ~taken[self._levels :]))
+        shared = named(m, "shared_free", Cat(Const(0, self._levels), (~taken)[self._levels :]))
         free_shared = Signal(range(self._cells + 1), init=self._cells - self._levels)
         may_share = Cat(free_shared > self._headroom >> level for level in range(self._levels))
         m.d.comb += [
@@ -45,7 +45,9 @@ class CellPool(Unit):
         took_shared = self.take & (self.cell >= self._levels)
         m.d.sync += [
             taken.eq(held & ~freed),
-            free_shared.eq(free_shared - took_shared + freed[self._levels :].any()),
+            free_shared.eq(
+                free_shared - took_shared + (freed.any() & (self.given >= self._levels))
+            ),
         ]
         with m.If(self.clear):
             m.d.sync += [taken.eq(0), free_shared.eq(free_shared.init)]

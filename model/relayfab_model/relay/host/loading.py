@@ -14,7 +14,13 @@ from relayfab_model.spec.parameters import RelayParameters, check_range
 from relayfab_model.topology.graph import Topology
 from relayfab_model.workload.batch import NOWHERE, Batch
 
-PAIR = np.dtype([("replica", "<u2"), ("gate", "<f4")])
+PAIR: np.dtype[np.void] = np.dtype(
+    {
+        "names": ["replica", "gate"],
+        "formats": ["<u2", "<f4"],
+        "offsets": [wire.PAIR_EXPERT.offset // 8, wire.PAIR_GATE.offset // 8],
+    }
+)
 MAX_HIDDEN = 1 << 20
 
 
@@ -87,10 +93,8 @@ def load_hosts(
         np.arange(sent)[:, None] * topology.nodes + destinations,
         delivering_tree * topology.nodes + delivering_node,
     )
-    if (most := carried.sum(axis=1).max(initial=0)) > parameters.top_k:
-        raise InputError(
-            f"a token has {most} experts, and the relay's --top-k is {parameters.top_k}"
-        )
+    if (most := carried.sum(axis=1).max(initial=0)) > parameters.max_pairs:
+        raise InputError(f"a token has {most} experts, and --max-pairs is {parameters.max_pairs}")
 
     flit_words = parameters.flit_bits // 16
     value_words, pair_words = flits * flit_words, parameters.pair_flits * flit_words
@@ -105,7 +109,7 @@ def load_hosts(
     if payloads:
         tree, slot = carried.nonzero()
         place = carried.cumsum(axis=1)[tree, slot] - 1
-        pairs = _pair_view(sent_pairs, parameters.top_k)
+        pairs = _pair_view(sent_pairs, parameters.max_pairs)
         pairs["replica"][tree, place] = batch.replicas[trees.token[tree], slot]
         pairs["gate"][tree, place] = batch.gates[trees.token[tree], slot]
 
@@ -133,7 +137,7 @@ def load_hosts(
         flits,
         parameters.chunk_flits,
         chunks,
-        parameters.top_k,
+        parameters.max_pairs,
     )
     every_node = np.arange(topology.nodes + 1)
     return Loaded(
@@ -142,6 +146,6 @@ def load_hosts(
         np.searchsorted(np.sort(delivering_node), every_node),
         tokens[:, :hidden],
         results[:, :hidden],
-        _pair_view(received_pairs, parameters.top_k),
+        _pair_view(received_pairs, parameters.max_pairs),
         received_values[:, :hidden],
     )
