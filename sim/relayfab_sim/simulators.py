@@ -19,6 +19,8 @@ from relayfab_sim.tools import Tool, require_tool
 
 SIMULATORS = ("icarus", "verilator")
 _BUILDS_KEPT = 48
+# Verilator would otherwise compile a copy of the relay for every node.
+_BLOCKS = '`verilator_config\nhier_block -module "relayfab_fabric_relay"\n'
 
 
 def simulator_tool(simulator: str, progress: Progress) -> Tool:
@@ -55,18 +57,19 @@ def _icarus(tool: Tool, files: list[str]) -> list[list[str]]:
 
 
 def _verilator(tool: Tool, files: list[str]) -> list[list[str]]:
-    libraries = config.libs_dir
+    libraries, jobs = config.libs_dir, str(os.cpu_count() or 1)
     return [
         [
             str(tool.program),
             *("--cc", "--exe", "--vpi", "--prefix", "Vtop", "--top-module", TOP),
-            *("-Mdir", ".", "-o", "program", "--output-groups", str(os.cpu_count() or 1)),
+            *("--hierarchical", "--build", "-j", jobs, "-Mdir", ".", "-o", "program"),
+            # Compiling takes longer than most runs, so it is not worth optimising.
+            *("-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0"),
             *("-LDFLAGS", f"-Wl,-rpath,'{libraries}' -L'{libraries}' -lcocotbvpi_verilator"),
             "main.cpp",
+            "blocks.vlt",
             *files,
-        ],
-        # Compiling takes longer than most runs, so it is not worth optimising.
-        ["make", f"-j{os.cpu_count() or 1}", "-f", "Vtop.mk", "OPT_FAST=-O0", "OPT_GLOBAL=-O0"],
+        ]
     ]
 
 
@@ -74,6 +77,7 @@ def _compile(tool: Tool, steps: list[list[str]], modules: dict[str, str], progra
     with tempfile.TemporaryDirectory(dir=cache_folder("scratch")) as name:
         scratch = Path(name)
         shutil.copy(config.share_dir / "lib" / "verilator" / "verilator.cpp", scratch / "main.cpp")
+        (scratch / "blocks.vlt").write_text(_BLOCKS)
         for module, text in modules.items():
             (scratch / f"{module}.v").write_text(text)
         for step in steps:

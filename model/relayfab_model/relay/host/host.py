@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from relayfab_model.kernel.bits import has, lowest, next_in_turn, with_bit
+from relayfab_model.kernel.bits import lowest, next_in_turn, population, with_bit
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.host.memory import (
@@ -23,6 +23,7 @@ from relayfab_model.relay.host.streams import (
     drive,
     start_packet,
 )
+from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.fifo import Fifo, build_fifo, pop, push
 from relayfab_model.relay.parts.header import clear, entry_field, get, header_flits, put
 from relayfab_model.relay.parts.ram import Ram, RamPlan, copy_flits
@@ -220,36 +221,35 @@ def _send(host: Host, relay: Relay, memory: HostMemory, ram: Ram) -> None:
 
 
 @hot
+def _accept(host: Host, bus: Bus, stalled: int) -> int:
+    """Be ready on the lanes that are not stalled. Returns those on which a flit moves."""
+    bus.ready = bus.ready & ~host.lanes | host.lanes & ~stalled
+    return bus.valid & bus.ready & host.lanes
+
+
+@hot
 def _receive(host: Host, relay: Relay, memory: HostMemory, ram: Ram, cycle: int) -> None:
-    bus = relay.multicast.out
-    bus.ready = bus.ready & ~host.lanes | host.lanes & ~host.stalls.dispatch_out
-    ports = bus.valid & bus.ready & host.lanes
-    while ports:
-        port = lowest(ports)
-        ports &= ports - 1
-        if drain(host.dispatch_out.at[port], bus, port, memory, ram):
+    tokens, sums = relay.multicast.out, relay.combiner.out
+    deliveries = _accept(host, tokens, host.stalls.dispatch_out)
+    results = _accept(host, sums, host.stalls.result)
+    requests = _accept(host, relay.combiner.collector.out, host.stalls.request)
+    if deliveries & tokens.last or results & sums.last:
+        answered = population(results & sums.last)
+        host.received += population(deliveries & tokens.last) + answered
+        host.received_cycle = cycle
+        host.window_left += answered
+    if requests:
+        _take_requests(host, relay, memory, ram, requests)
+    while deliveries:
+        port = lowest(deliveries)
+        deliveries &= deliveries - 1
+        if drain(host.dispatch_out.at[port], tokens, port, memory, ram):
             _open_delivery(host, host.dispatch_out.at[port], memory, ram)
-        if has(bus.last, port):
-            host.received += 1
-            host.received_cycle = cycle
-
-    bus = relay.combiner.collector.out
-    bus.ready = bus.ready & ~host.lanes | host.lanes & ~host.stalls.request
-    if bus.valid & bus.ready & host.lanes:
-        _take_requests(host, relay, memory, ram, bus.valid & bus.ready & host.lanes)
-
-    bus = relay.combiner.out
-    bus.ready = bus.ready & ~host.lanes | host.lanes & ~host.stalls.result
-    ports = bus.valid & bus.ready & host.lanes
-    while ports:
-        port = lowest(ports)
-        ports &= ports - 1
-        if drain(host.result.at[port], bus, port, memory, ram):
+    while results:
+        port = lowest(results)
+        results &= results - 1
+        if drain(host.result.at[port], sums, port, memory, ram):
             _open_result(host, host.result.at[port], memory, ram)
-        if has(bus.last, port):
-            host.received += 1
-            host.received_cycle = cycle
-            host.window_left += 1
 
 
 @hot
