@@ -1,4 +1,5 @@
 import numpy as np
+from support.cancelling import added_last, cancelling_expert
 from support.floats import awkward_values, same_bits
 from support.runs import TINY, kite
 
@@ -15,3 +16,11 @@ def test_a_whole_fabric_matches_the_model_over_two_layers(simulator):
     assert same_bits(
         result.simulation.output, relayfab.simulate(workload, kite(), **options).output
     )
+
+
+def test_the_rtl_sums_the_host_first_and_then_the_children_by_port():
+    workload = relayfab.Workload(np.array([[2, 1, 0]] * 3), experts=3)
+    options = {"depth_limit": 1, "hidden": 3, "flit_bits": 32, "link_latency": "2ns"}
+    result = relayfab.cosim(workload, "full:3", expert=cancelling_expert, **options)
+    assert result.details == ()
+    assert result.simulation.output.tolist() == [added_last(expert) for expert in (2, 2, 1)]

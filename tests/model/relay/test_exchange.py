@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.cancelling import added_last, cancelling_expert
 from support.floats import awkward_values, bf16, rounded_sum, same_bits
 from support.runs import TINY, first_exchange, kite, open_run, traffic
 from support.strategies import topologies, traces
@@ -80,6 +81,20 @@ def test_any_function_can_be_the_experts():
         expert=lambda e, rows: rows[:, ::-1] + 2 * e,
     )
     assert result.output.tolist() == [[5, 4, 3], [8, 7, 6], [14, 13, 12], [0, 0, 0]]
+
+
+@pytest.mark.parametrize(("policy", "last"), [("baton", [2, 2, 1]), ("minhop", [2, 2, 2])])
+def test_a_relay_sums_its_own_first_and_a_source_sums_unicasts_by_node(policy, last):
+    workload = Workload(np.array([[2, 1, 0]] * 3), experts=3)
+    options = {"policy": policy, "depth_limit": 1, "hidden": 3, "expert": cancelling_expert}
+    output = relayfab.simulate(workload, "full:3", **options).output
+    assert output.tolist() == [added_last(expert) for expert in last]
+
+
+def test_a_host_sums_in_slot_order():
+    workload = Workload(np.array([[2, 1, 0], [0, 2, 1]]), experts=6)
+    output = relayfab.simulate(workload, "ring:2", hidden=3, expert=cancelling_expert).output
+    assert output.tolist() == [added_last(0), added_last(1)]
 
 
 @st.composite
