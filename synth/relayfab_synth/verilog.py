@@ -14,7 +14,7 @@ from relayfab_model.spec.errors import CheckError
 from relayfab_model.spec.wire import WIRE_VERSION
 from relayfab_synth.tidy import tidy
 
-# No unit reads a word before writing it, and a RAM without contents maps to any technology.
+# No unit relies on what a memory starts with, and a RAM without contents maps to any technology.
 _MEMORY_CONTENTS = re.compile(r"^ *cell \$meminit_v2 .*?^ *end\n", re.MULTILINE | re.DOTALL)
 _MODULE = re.compile(r"^module (\w+)\(.*?^endmodule\n", re.MULTILINE | re.DOTALL)
 
