@@ -60,13 +60,19 @@ def make_folder(path: Path) -> None:
         raise InputError(f"cannot make the folder {path}: {error.strerror}") from None
 
 
+def is_stream(path: Path) -> bool:
+    """A pipe or a device; /dev/stdout and the like count even when they lead to a file."""
+    descriptor = any(map(path.match, ("/dev/std*", "/dev/fd/*", "/proc/*/fd/*")))
+    return descriptor or (path.exists() and not path.is_file())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write beside `path`, and put the file in its place only once it is whole."""
-    # A pipe or a device is written in place, and so is /dev/stdout even when it leads to a file.
-    special = (
-        (path.exists() and not path.is_file()) or path.match("/dev/std*") or path.match("/*/fd/*")
-    )
+    """Write beside `path`, and put the file in its place only once it is whole.
+
+    A stream cannot be replaced, and is added to.
+    """
+    special = is_stream(path)
     target = path if special else path.resolve()
     draft = target if special else target.with_name(f".{target.name}.{secrets.token_hex(4)}")
     try:
