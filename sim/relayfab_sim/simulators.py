@@ -31,14 +31,14 @@ def simulator_tool(simulator: str, progress: Progress) -> Tool:
 
 def build(simulator: str, tool: Tool, modules: dict[str, str], progress: Progress) -> list[str]:
     """Returns the command that runs the build."""
-    steps = (_icarus if simulator == "icarus" else _verilator)(tool, [f"{n}.v" for n in modules])
-    digest = hashlib.sha256(repr((tool, cocotb.__version__, steps, modules)).encode())
+    command = (_icarus if simulator == "icarus" else _verilator)(tool, [f"{n}.v" for n in modules])
+    digest = hashlib.sha256(repr((tool, cocotb.__version__, command, modules)).encode())
     folder = cache_folder("builds")
     program = folder / f"{simulator}-{digest.hexdigest()[:24]}"
     with FileLock(program.with_suffix(".lock")):
         if not program.exists():
             progress(f"building for {simulator}", 0, 0)
-            _compile(tool, steps, modules, program)
+            _compile(tool, command, modules, program)
             _prune(folder)
         program.touch()
     if simulator == "verilator":
@@ -51,44 +51,41 @@ def build(simulator: str, tool: Tool, modules: dict[str, str], progress: Progres
     ]
 
 
-def _icarus(tool: Tool, files: list[str]) -> list[list[str]]:
+def _icarus(tool: Tool, files: list[str]) -> list[str]:
     # Under SystemVerilog's rules, Yosys's combinational blocks would read X until first woken.
-    return [[str(tool.program), "-g2005", "-s", TOP, "-o", "program", *files]]
+    return [str(tool.program), "-g2005", "-s", TOP, "-o", "program", *files]
 
 
-def _verilator(tool: Tool, files: list[str]) -> list[list[str]]:
+def _verilator(tool: Tool, files: list[str]) -> list[str]:
     libraries, jobs = config.libs_dir, str(os.cpu_count() or 1)
     return [
-        [
-            str(tool.program),
-            *("--cc", "--exe", "--vpi", "--prefix", "Vtop", "--top-module", TOP),
-            *("--hierarchical", "--build", "-j", jobs, "-Mdir", ".", "-o", "program"),
-            # Compiling takes longer than most runs, so it is not worth optimising.
-            *("-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0"),
-            *("-LDFLAGS", f"-Wl,-rpath,'{libraries}' -L'{libraries}' -lcocotbvpi_verilator"),
-            "main.cpp",
-            "blocks.vlt",
-            *files,
-        ]
+        str(tool.program),
+        *("--cc", "--exe", "--vpi", "--prefix", "Vtop", "--top-module", TOP),
+        *("--hierarchical", "--build", "-j", jobs, "-Mdir", ".", "-o", "program"),
+        # Compiling takes longer than most runs, so it is not worth optimising.
+        *("-MAKEFLAGS", "OPT_FAST=-O0 OPT_GLOBAL=-O0"),
+        *("-LDFLAGS", f"-Wl,-rpath,'{libraries}' -L'{libraries}' -lcocotbvpi_verilator"),
+        "main.cpp",
+        "blocks.vlt",
+        *files,
     ]
 
 
-def _compile(tool: Tool, steps: list[list[str]], modules: dict[str, str], program: Path) -> None:
+def _compile(tool: Tool, command: list[str], modules: dict[str, str], program: Path) -> None:
     with tempfile.TemporaryDirectory(dir=cache_folder("scratch")) as name:
         scratch = Path(name)
         shutil.copy(config.share_dir / "lib" / "verilator" / "verilator.cpp", scratch / "main.cpp")
         (scratch / "blocks.vlt").write_text(_BLOCKS)
         for module, text in modules.items():
             (scratch / f"{module}.v").write_text(text)
-        for step in steps:
-            try:
-                done = subprocess.run(
-                    step, cwd=scratch, env=tool.environment(), capture_output=True, text=True
-                )
-            except OSError as error:
-                raise InputError(f"cannot run {step[0]}: {error.strerror}") from None
-            if done.returncode:
-                raise CheckError(f"{step[0]} failed:\n{(done.stdout + done.stderr)[-3000:]}")
+        try:
+            done = subprocess.run(
+                command, cwd=scratch, env=tool.environment(), capture_output=True, text=True
+            )
+        except OSError as error:
+            raise InputError(f"cannot run {command[0]}: {error.strerror}") from None
+        if done.returncode:
+            raise CheckError(f"{command[0]} failed:\n{(done.stdout + done.stderr)[-3000:]}")
         (scratch / "program").replace(program)
 
 

@@ -19,9 +19,8 @@ def tidy(module: str, ports: list[str]) -> str:
     """`ports` gives their order."""
     header, _, body = module.partition(");\n")
     opening, _, listed = header.partition("(")
-    spelling = {
-        name.strip("\\ "): name for name in re.findall(_NAME, listed)
-    }  # keywords are escaped
+    # A port named as a Verilog keyword is escaped.
+    spelling = {name.strip("\\ "): name for name in re.findall(_NAME, listed)}
     listed = ",\n  ".join(spelling[port] for port in ports)
     body = _one_clocked_block(_without_unread_wires(body))
     return f"{opening}(\n  {listed}\n);\n{body}"

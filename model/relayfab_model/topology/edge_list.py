@@ -45,15 +45,14 @@ def read_edge_list(path: Path) -> tuple[list[str], list[Edge]]:
 
 def _below_heading(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
     """`source,target`, or any words above numbers, head the table, unless they name nodes."""
-    for index, (_, cells) in enumerate(rows[:_HEADING_WITHIN_ROWS]):
-        words, below = cells[:2], [others[:2] for _, others in rows[index + 1 :]]
-        numeric = [[whole_number(cell) is not None for cell in row] for row in (words, *below[:1])]
-        heads = {word.lower() for word in words} in _HEADINGS or numeric == [
-            [False] * 2,
-            [True] * 2,
-        ]
-        if heads and not any(cell in words for row in below for cell in row):
-            return rows[index + 1 :]
+    top = [cells[:2] for _, cells in rows[: _HEADING_WITHIN_ROWS + 1]]
+    numeric = [[whole_number(cell) is not None for cell in cells] for cells in top]
+    for index, words in enumerate(top[:_HEADING_WITHIN_ROWS]):
+        above_numbers = numeric[index : index + 2] == [[False, False], [True, True]]
+        if above_numbers or {word.lower() for word in words} in _HEADINGS:
+            below = rows[index + 1 :]
+            if not any(cell in words for _, cells in below for cell in cells[:2]):
+                return below
     return rows
 
 

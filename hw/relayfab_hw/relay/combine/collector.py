@@ -10,9 +10,10 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import index_bits, lowest, named, one_hot
+from relayfab_hw.relay.parts.buffer import place_layout
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.fifo import Fifo
-from relayfab_hw.relay.parts.inlet import Inlets, packet_layout
+from relayfab_hw.relay.parts.inlet import Inlets
 from relayfab_hw.relay.parts.serializer import Serializer
 from relayfab_hw.relay.parts.splitter import Splitter
 from relayfab_hw.unit import Unit
@@ -36,7 +37,7 @@ class Collector(Unit):
                 "port_enable": In(shape.degree),
                 "into": In(flit_stream(shape.flit_bits)).array(ports),
                 "out": Out(flit_stream(shape.flit_bits)).array(ports),
-                "job": Out(packet_layout(ports, cells)),
+                "job": Out(place_layout(ports, cells)),
                 "header": Out(wire.FIXED_BITS),
                 "targets": Out(ports),
                 "has_cell": In(ports),

@@ -11,6 +11,10 @@ from relayfab_hw.unit import Unit
 from relayfab_model.spec.parameters import cell_stride
 
 
+def place_layout(buffers: int, cells: int) -> data.StructLayout:
+    return data.StructLayout({"buffer": index_bits(buffers), "cell": index_bits(cells)})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Geometry:
     """What the buffers of one crossbar have in common. An address counts flits."""
@@ -36,9 +40,7 @@ class Geometry:
 
     @property
     def place(self) -> data.StructLayout:
-        return data.StructLayout(
-            {"buffer": index_bits(self.buffers), "cell": index_bits(self.cells)}
-        )
+        return place_layout(self.buffers, self.cells)
 
     @property
     def write_port(self) -> wiring.Signature:

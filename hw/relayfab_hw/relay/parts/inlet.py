@@ -15,7 +15,7 @@ from relayfab_hw.logic import (
     table,
     total,
 )
-from relayfab_hw.relay.parts.buffer import Geometry
+from relayfab_hw.relay.parts.buffer import Geometry, place_layout
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_hw.relay.parts.header import get
@@ -101,10 +101,6 @@ class Inlet(Unit):
             wiring.connect(m, receiver.write, wiring.flipped(self.write))
 
 
-def packet_layout(ports: int, cells: int) -> data.StructLayout:
-    return data.StructLayout({"buffer": index_bits(ports), "cell": index_bits(cells)})
-
-
 class Inlets(Unit):
     """One at each port. `arrival` takes them in turn, and one header can be looked up a cycle."""
 
@@ -112,7 +108,7 @@ class Inlets(Unit):
         self, shape: wire.HeaderShape, geometry: Geometry | None, *, ports: int, cells: int
     ) -> None:
         self._shape, self._geometry, self._cells = shape, geometry, cells
-        packet = packet_layout(ports, cells)
+        packet = place_layout(ports, cells)
         super().__init__(
             {
                 "flits": In(flit_stream(shape.flit_bits)).array(ports),

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.header import flits_for
+from relayfab_model.spec import wire
 
 MISSING = -1
 
@@ -75,9 +77,9 @@ def aim(
     pairs_at: int,
     pairs: int,
 ) -> None:
-    """Point at one chunk of a token. A pair is three words."""
+    """Point at one chunk of a token."""
     body.pairs_at = pairs_at
-    body.pair_flits = (3 * pairs + words - 1) // words
+    body.pair_flits = flits_for(pairs * wire.PAIR_BITS, 16 * words)
     body.values_at = values_at + chunk * memory.chunk_flits * words
     body.flits = body.pair_flits + chunk_length(memory, chunk)
     body.done = 0

@@ -5,6 +5,8 @@ from typing import Any
 from relayfab_model.kernel.jit import step
 from relayfab_model.spec import wire
 
+flits_for = step(wire.flits_for)
+
 
 @step
 def get(flits: Any, header: int, field: wire.Field) -> int:
@@ -31,8 +33,7 @@ def entry_field(index: int, entry_bits: int) -> wire.Field:
 
 @step
 def header_flits(entries: int, entry_bits: int, flit_words: int) -> int:
-    flit_bits = 16 * flit_words
-    return (wire.FIXED_BITS + entries * entry_bits + flit_bits - 1) // flit_bits
+    return flits_for(wire.FIXED_BITS + entries * entry_bits, 16 * flit_words)
 
 
 @step
