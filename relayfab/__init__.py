@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult, cosim
     from relayfab.api.demonstration import DemoResult, demo
+    from relayfab.api.description import TopologyResult, topology
     from relayfab.api.export import VerilogResult, verilog
     from relayfab.api.routing import RouteResult, route
-    from relayfab.api.simulation import SimulationResult, simulate
+    from relayfab.api.run import SimulationResult
+    from relayfab.api.simulation import simulate
     from relayfab.api.toolchain import tools
     from relayfab_model.spec.errors import CheckError, InputError, InputWarning
     from relayfab_model.workload.workload import Workload
@@ -25,6 +27,7 @@ __all__ = [
     "InputWarning",
     "RouteResult",
     "SimulationResult",
+    "TopologyResult",
     "VerilogResult",
     "Workload",
     "cosim",
@@ -32,6 +35,7 @@ __all__ = [
     "route",
     "simulate",
     "tools",
+    "topology",
     "verilog",
 ]
 
@@ -40,7 +44,8 @@ _HOMES = {
     "InputError": "relayfab_model.spec.errors",
     "InputWarning": "relayfab_model.spec.errors",
     "RouteResult": "relayfab.api.routing",
-    "SimulationResult": "relayfab.api.simulation",
+    "SimulationResult": "relayfab.api.run",
+    "TopologyResult": "relayfab.api.description",
     "CosimResult": "relayfab.api.cosimulation",
     "VerilogResult": "relayfab.api.export",
     "DemoResult": "relayfab.api.demonstration",
@@ -50,6 +55,7 @@ _HOMES = {
     "route": "relayfab.api.routing",
     "simulate": "relayfab.api.simulation",
     "tools": "relayfab.api.toolchain",
+    "topology": "relayfab.api.description",
     "verilog": "relayfab.api.export",
 }
 

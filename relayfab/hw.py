@@ -8,13 +8,15 @@ from typing import Unpack
 from amaranth.lib import wiring
 
 from relayfab.api.options import FabricOptions, File, RelayOptions, check_names, relay_options
+from relayfab_hw.optical.ocs import Ocs
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.fabric import Fabric
 from relayfab_hw.relay.relay import Relay, multicast_for
 from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.optical import ocs_parameters
 from relayfab_model.spec.parameters import check, flag, relay_parameters
 
-__all__ = ["fabric", "multicast", "reducer", "relay"]
+__all__ = ["fabric", "multicast", "ocs", "reducer", "relay"]
 
 _REDUCER = {"flit_bits", "chunk_bytes", "adder_latency"}
 _NOT_MULTICAST = {"reducers", "sum_cells", "adder_latency", "hop_latency"}
@@ -61,12 +63,25 @@ def relay(**options: Unpack[RelayOptions]) -> wiring.Component:
     return Relay(relay_parameters(**_chosen(options)))
 
 
+def ocs(
+    *,
+    degree: int | None = None,
+    flit_bits: int | None = None,
+    levels: int | None = None,
+    timer_bits: int | None = None,
+) -> wiring.Component:
+    """One node's optical controller and port map; see docs/optical-hardware.md."""
+    return Ocs(
+        ocs_parameters(degree=degree, flit_bits=flit_bits, levels=levels, timer_bits=timer_bits)
+    )
+
+
 def fabric(topology: File, **options: Unpack[FabricOptions]) -> wiring.Component:
     """The degree, the depth limit and the largest tree follow the topology unless given."""
     # Imported here because it brings in Numba, which the other units do without.
-    from relayfab.api.fitting import parameters_for, topology_for
+    from relayfab.api.fitting import network_for, parameters_for
 
     check_names(options, FabricOptions)
-    graph = topology_for(topology, options)
-    parameters = parameters_for(graph, options)
+    graph = network_for(topology, options).topology
+    parameters = parameters_for([graph], options)
     return Fabric(graph.nodes, graph.cables(parameters.flit_bits), parameters)

@@ -1,9 +1,9 @@
 """Components that become one Verilog module however often they are used."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
-from amaranth import ClockSignal, Instance, Module, ResetSignal, Value
+from amaranth import ClockSignal, Instance, Module, ResetInserter, ResetSignal, Value
 from amaranth.lib import data, wiring
 
 
@@ -12,6 +12,7 @@ class Unit(wiring.Component):
 
     clocked: ClassVar[bool] = True
     identity: tuple[object, ...]
+    own_reset: Value | None = None
     _MustUse__silence = True  # the export calls `build`, which Amaranth does not see as use
 
     def __new__(cls, *arguments: object, **options: object) -> Self:
@@ -23,6 +24,10 @@ class Unit(wiring.Component):
         """Ports are made from the signature; this tells mypy so."""
         raise AttributeError(f"{type(self).__name__} has no port {name!r}")
 
+    def also_reset_by(self, reset: Value) -> None:
+        """For this instance alone."""
+        self.own_reset = reset
+
     def build(self, m: Module) -> None:
         raise NotImplementedError
 
@@ -31,7 +36,27 @@ class Unit(wiring.Component):
             return platform.instance(self)
         m = Module()
         self.build(m)
-        return m
+        return m if self.own_reset is None else ResetInserter(self.own_reset)(m)
+
+
+def _paired(unit: Unit, other: Any, names: Sequence[str]) -> Iterator[tuple[bool, Value, Value]]:
+    """(is an input of `unit`, its port, the port of that name in `other`)."""
+    signature = wiring.Signature({name: unit.signature.members[name] for name in names})
+    for (_, member, own), (_, _, others) in zip(
+        signature.flatten(unit), signature.flatten(other), strict=True
+    ):
+        yield member.flow == wiring.In, Value.cast(own), Value.cast(others)
+
+
+def expose(m: Module, outer: Any, inner: Unit, names: Sequence[str]) -> None:
+    """Makes these ports of `inner` the ports of the same names in `outer`."""
+    for is_input, own, others in _paired(inner, outer, names):
+        m.d.comb += own.eq(others) if is_input else others.eq(own)
+
+
+def join(m: Module, sink: Unit, source: Unit, names: Sequence[str]) -> None:
+    """Drives these inputs of `sink` from the outputs of the same names."""
+    m.d.comb += [own.eq(others) for _, own, others in _paired(sink, source, names)]
 
 
 def verilog_ports(unit: Unit) -> Iterator[tuple[str, bool, Value]]:
@@ -65,5 +90,6 @@ class ModuleLibrary:
     def instance(self, unit: Unit) -> Instance:
         ports = [("i" if into else "o", name, value) for name, into, value in verilog_ports(unit)]
         if unit.clocked:
-            ports = [("i", "clk", ClockSignal()), ("i", "rst", ResetSignal()), *ports]
+            reset = ResetSignal() if unit.own_reset is None else ResetSignal() | unit.own_reset
+            ports = [("i", "clk", ClockSignal()), ("i", "rst", reset), *ports]
         return Instance(self._name(unit), *ports)

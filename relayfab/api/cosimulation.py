@@ -6,10 +6,15 @@ from pathlib import Path
 from typing import Unpack
 
 from relayfab.api.export import VerilogResult, write_modules
+from relayfab.api.fixed_run import FixedRun
+from relayfab.api.managed_run import ManagedRun
 from relayfab.api.options import File, RunOptions
-from relayfab.api.simulation import Run, SimulationResult
+from relayfab.api.run import SimulationResult
+from relayfab.api.simulation import open_run
+from relayfab_hw.optical.fabric import Node, OpticalFabric
 from relayfab_hw.relay.fabric import Fabric
 from relayfab_hw.relay.relay import Relay
+from relayfab_hw.unit import Unit
 from relayfab_model.cache import cache_folder
 from relayfab_model.files import make_folder
 from relayfab_model.progress import Progress, silent
@@ -21,6 +26,9 @@ from relayfab_sim.results import ResultMonitor
 from relayfab_sim.rtl import running
 from relayfab_sim.simulators import simulator_tool
 from relayfab_synth.verilog import to_verilog
+
+DEFAULT_SWITCH_TIME = "100ns"
+"""A real switch's 8 ms is six million cycles, each of which would be compared."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,12 +61,10 @@ def cosim(
     The folder `out` gets the Verilog that was simulated, and the waveform of a mismatch. Without
     it, the waveform goes to the user's cache.
     """
-    run = Run(workload, topology, options, True, progress)
-    if node is None:
-        top, unit = "relayfab_fabric", Fabric(run.topology.nodes, run.fabric.cables, run.parameters)
-    else:
-        check_range("node", node, 0, run.topology.nodes - 1)
-        top, unit = "relayfab_relay", Relay(run.parameters)
+    run = open_run(workload, topology, options, True, progress, DEFAULT_SWITCH_TIME)
+    if node is not None:
+        check_range("node", node, 0, len(run.fabric.nodes) - 1)
+    top, unit = _hardware(run, whole=node is None)
     simulator_tool(simulator, progress)
     if out is None:
         run_id = hashlib.sha256(repr((workload, topology, options, node)).encode()).hexdigest()
@@ -72,16 +78,10 @@ def cosim(
     with running(unit, modules, simulator, progress) as rtl:
         lockstep = FabricLockstep(rtl, run.fabric, waveform, node or 0)
         monitor = ResultMonitor(rtl, node or 0)
-
-        def one_cycle(memory: HostMemory, packets: int) -> int:
-            received, stimulus, response = lockstep.step(memory)
-            monitor.watch(stimulus, response)
-            return received
-
         details: tuple[Mismatch, ...] = ()
         simulation = None
         try:
-            simulation = run.execute(one_cycle, monitor.take_results)
+            simulation = _execute(run, lockstep, monitor)
         except Diverged as diverged:
             details = tuple(diverged.mismatches)
     return CosimResult(
@@ -94,3 +94,30 @@ def cosim(
         verilog=written,
         simulation=simulation,
     )
+
+
+def _hardware(run: FixedRun | ManagedRun, *, whole: bool) -> tuple[str, Unit]:
+    nodes, relay = len(run.fabric.nodes), run.parameters
+    if isinstance(run, ManagedRun):
+        ocs = run.fabric.ocs_parameters
+        if whole:
+            return "relayfab_optical_fabric", OpticalFabric(nodes, relay, ocs)
+        return "relayfab_optical_node", Node(relay, ocs)
+    if whole:
+        return "relayfab_fabric", Fabric(nodes, run.fabric.cables, relay)
+    return "relayfab_relay", Relay(relay)
+
+
+def _execute(
+    run: FixedRun | ManagedRun, lockstep: FabricLockstep, monitor: ResultMonitor
+) -> SimulationResult:
+    if isinstance(run, ManagedRun):
+        run.fabric.watch(lockstep.probe, lambda: monitor.watch(*lockstep.compare()))
+        return run.execute(monitor)
+
+    def one_cycle(memory: HostMemory, packets: int) -> int:
+        received, stimulus, response = lockstep.step(memory)
+        monitor.watch(stimulus, response)
+        return received
+
+    return run.execute(one_cycle, monitor)

@@ -6,7 +6,8 @@ from pathlib import Path
 from relayfab.api.cosimulation import CosimResult, cosim
 from relayfab.api.options import File
 from relayfab.api.routing import RouteResult, route
-from relayfab.api.simulation import SimulationResult, simulate
+from relayfab.api.run import SimulationResult
+from relayfab.api.simulation import simulate
 from relayfab_model.cache import cache_folder
 from relayfab_model.files import make_folder
 from relayfab_model.progress import Progress, silent
@@ -15,6 +16,7 @@ from relayfab_sim.simulators import simulator_tool
 
 MODEL_TOPOLOGY = "expander:16"
 RTL_TOPOLOGY = "expander:8,degree=4"
+SPLIT_TOPOLOGY = "splittable:20,degree=4,smallest=5,groups=10+10"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,10 +24,12 @@ class DemoResult:
     routing: RouteResult
     simulations: tuple[SimulationResult, ...]
     cosim: CosimResult
+    split: CosimResult | None = None
+    """One group becomes two and then one again, while another keeps working."""
 
 
 def demo(out: File | None = None, *, progress: Progress = silent) -> DemoResult:
-    """Compare the policies in the model, then write a smaller fabric and co-simulate it.
+    """Compare the policies in the model; then co-simulate a smaller fabric, and a split.
 
     The Verilog goes to the folder `out`, or else to the user's cache.
     """
@@ -52,6 +56,22 @@ def demo(out: File | None = None, *, progress: Progress = silent) -> DemoResult:
             hidden=64,
             link_latency="40ns",
             stall=0.1,
+            out=out,
+            progress=progress,
+        ),
+        split=cosim(
+            Workload("zipf", experts=20, top_k=2, tokens_per_node=2),
+            SPLIT_TOPOLOGY,
+            regroup=["10+5+5", "10+10"],
+            hidden=8,
+            lanes=1,
+            reducers=1,
+            banks=1,
+            depth_limit=3,
+            cells=12,
+            chunk_bytes=16,
+            link_latency="5ns",
+            switch_time="40ns",
             out=out,
             progress=progress,
         ),

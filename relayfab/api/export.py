@@ -1,16 +1,28 @@
 """`verilog`: a unit as one Verilog-2005 file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from relayfab import hw
-from relayfab.api.options import FabricOptions, File, LinkOptions, check_names
+from relayfab.api.options import (
+    FabricOptions,
+    File,
+    OcsOptions,
+    RelayOptions,
+    VerilogOptions,
+    check_names,
+)
+from relayfab_hw.optical.ocs import Ocs
+from relayfab_hw.unit import Unit
 from relayfab_model.files import make_folder, write_text
 from relayfab_model.progress import Progress, silent
 from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.optical import ocs_parameters
 from relayfab_model.spec.parameters import flag
 from relayfab_synth.verilog import to_verilog
+
+_TABLES = "relayfab_ocs_tables.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,27 +38,56 @@ def verilog(
     *,
     topology: File | None = None,
     progress: Progress = silent,
-    **options: Unpack[FabricOptions],
+    **options: Unpack[VerilogOptions],
 ) -> VerilogResult:
-    """Write `multicast`, `reducer`, `relay` or `fabric` into the folder `out`."""
-    check_names(options, FabricOptions)
+    """Write `multicast`, `reducer`, `relay`, `fabric` or `ocs` into the folder `out`.
+
+    With a topology, `ocs` is made to fit it, and comes with each controller's table.
+    """
+    check_names(options, VerilogOptions)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if unit not in hw.__all__:
         raise InputError(f"there is no unit {unit!r}; there are {', '.join(hw.__all__)}")
+    for name in sorted((given.keys() | ({"topology"} if topology else set())) - _accepted(unit)):
+        raise InputError(f"{flag(name)} is not a parameter of the {unit}")
+    if unit == "ocs" and topology is not None:
+        return _ocs_with_tables(topology, given, Path(out), progress)
     if unit == "fabric":
         if topology is None:
             raise InputError("a fabric needs --topology")
-        component = hw.fabric(topology, **given)
-    else:
-        for name in [
-            *(["topology"] if topology else []),
-            *given.keys() & LinkOptions.__annotations__,
-        ]:
-            raise InputError(f"{flag(name)} is a parameter of the fabric, not of the {unit}")
-        component = getattr(hw, unit)(**given)
+        given["topology"] = topology
+    return _write(getattr(hw, unit)(**given), unit, Path(out), progress)
 
-    make_folder(Path(out))
-    return write_modules(to_verilog(component, f"relayfab_{unit}", progress), Path(out))
+
+def _accepted(unit: str) -> set[str]:
+    if unit == "ocs":
+        return {"topology", "degree", "flit_bits", *OcsOptions.__annotations__}
+    if unit == "fabric":
+        return {"topology", *FabricOptions.__annotations__}
+    return set(RelayOptions.__annotations__)
+
+
+def _write(component: Unit, unit: str, folder: Path, progress: Progress) -> VerilogResult:
+    make_folder(folder)
+    return write_modules(to_verilog(component, f"relayfab_{unit}", progress), folder)
+
+
+def _ocs_with_tables(
+    topology: File, given: dict[str, Any], folder: Path, progress: Progress
+) -> VerilogResult:
+    # Imported here because it brings in Numba, which the other units do without.
+    from relayfab.api.fitting import network_for
+    from relayfab_model.optical.tables import write_tables
+
+    network = network_for(topology, {})
+    needed = {"degree": network.healthy.ports, "levels": max(1, network.plant.levels)}
+    parameters = ocs_parameters(**needed | given)
+    for name, least in needed.items():
+        if getattr(parameters, name) < least:
+            raise InputError(f"this topology needs {flag(name)} {least} or more, not {given[name]}")
+    result, tables = _write(Ocs(parameters), "ocs", folder, progress), folder / _TABLES
+    write_tables(tables, network.plant, parameters)
+    return replace(result, files=(*result.files, tables))
 
 
 def write_modules(modules: dict[str, str], folder: Path) -> VerilogResult:

@@ -1,52 +1,83 @@
-"""Fits a relay to a topology."""
+"""Fits a network, a router and a relay to what the user asked for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
 from relayfab.api.options import File, relay_options
+from relayfab_model.optical.network import Network, load_network
+from relayfab_model.progress import Progress
 from relayfab_model.routing.policies import depth_limit_for, largest_tree
+from relayfab_model.routing.router import Router
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import DEFAULTS, LIMITS, RelayParameters, relay_parameters
 from relayfab_model.topology.graph import Topology
-from relayfab_model.topology.load import load_topology
 
 
-def topology_for(description: File | Topology, options: Mapping[str, Any]) -> Topology:
-    if isinstance(description, Topology):
-        return description
-    if not isinstance(description, str | PathLike):
+def network_for(description: File | Topology, options: Mapping[str, Any]) -> Network:
+    if not isinstance(description, str | PathLike | Topology):
         raise InputError(f"a topology is a file or a family, not a {type(description).__name__}")
-    latency, rate = options.get("link_latency"), options.get("link_rate")
-    return load_topology(description, latency=latency, rate=rate)
+    return load_network(
+        description,
+        latency=options.get("link_latency"),
+        rate=options.get("link_rate"),
+        spares=options.get("spares") or 0,
+        fail=options.get("fail") or (),
+        regroup=options.get("regroup") or (),
+    )
+
+
+def timeless_network_for(description: File | Topology, options: Mapping[str, Any]) -> Network:
+    network = network_for(description, options)
+    for failure in network.failures:
+        if failure.cycle is not None:
+            raise InputError(f"--fail {failure.text}: only simulate and cosim count cycles")
+    return network
+
+
+def router_for(
+    damaged: Topology, healthy: Topology, options: Mapping[str, Any], progress: Progress
+) -> Router:
+    weights_file, retrain = options.get("link_weights"), options.get("retrain")
+    if weights_file is not None and (retrain or options.get("regroup")):
+        other = "--retrain" if retrain else "--regroup"
+        raise InputError(f"{other} trains weights of its own, so it takes no --link-weights")
+    return Router(
+        damaged,
+        depth_limit=options.get("depth_limit"),
+        weights_file=weights_file,
+        healthy=None if retrain else healthy,
+        progress=progress,
+    )
 
 
 def parameters_for(
-    topology: Topology, options: Mapping[str, Any], top_k: int = DEFAULTS["max_pairs"]
+    topologies: Sequence[Topology], options: Mapping[str, Any], top_k: int = DEFAULTS["max_pairs"]
 ) -> RelayParameters:
-    """What the user left open is made large enough for every tree on this topology."""
+    """What the user left open is made large enough for every tree on each of these topologies."""
     chosen = relay_options(options)
-    degree = chosen.setdefault("degree", min(topology.ports, LIMITS["degree"][1]))
-    if degree < topology.ports:
-        ends = (end for link in topology.links for end in link.ends)
-        widest = max(ends, key=lambda end: end.port).node
+    first, widest = topologies[0], max(topologies, key=lambda topology: topology.diameter)
+    degree = chosen.setdefault("degree", min(first.ports, LIMITS["degree"][1]))
+    if degree < first.ports:
+        ends = (end for link in first.links for end in link.ends)
         raise InputError(
-            f"node {topology.name(widest)} has {topology.ports} ports, and the relay's degree is "
-            f"{degree} (it can be at most {LIMITS['degree'][1]})"
+            f"node {first.name(max(ends, key=lambda end: end.port).node)} has {first.ports} ports, "
+            f"and the relay's degree is {degree} (it can be at most {LIMITS['degree'][1]})"
         )
-    if topology.diameter > LIMITS["depth_limit"][1]:
+    if widest.diameter > LIMITS["depth_limit"][1]:
         raise InputError(
-            f"the topology's diameter is {topology.diameter}, and a relay's trees can be at most "
+            f"the topology's diameter is {widest.diameter}, and a relay's trees can be at most "
             f"{LIMITS['depth_limit'][1]} deep"
         )
-    chosen["depth_limit"] = depth_limit_for(topology, chosen.get("depth_limit"))
+    depth_limit = max(depth_limit_for(each, chosen.get("depth_limit")) for each in topologies)
+    chosen["depth_limit"] = depth_limit
     chosen.setdefault("max_pairs", top_k)
-    largest = largest_tree(topology, chosen["max_pairs"], chosen["depth_limit"])
+    largest = max(largest_tree(each, chosen["max_pairs"], depth_limit) for each in topologies)
     chosen.setdefault("tree_nodes", min(largest, LIMITS["tree_nodes"][1]))
     parameters = relay_parameters(**chosen)
-    if parameters.tree_nodes <= topology.diameter:
+    if parameters.tree_nodes <= widest.diameter:
         raise InputError(
             f"--tree-nodes is {parameters.tree_nodes}, and the longest shortest path has "
-            f"{topology.diameter + 1} nodes"
+            f"{widest.diameter + 1} nodes"
         )
     return parameters

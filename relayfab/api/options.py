@@ -1,6 +1,6 @@
 """The keyword arguments that several functions share. None always asks for the default."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypedDict
 
@@ -38,7 +38,21 @@ class FabricOptions(RelayOptions, LinkOptions, total=False):
     pass
 
 
+class OcsOptions(TypedDict, total=False):
+    levels: int | None
+    timer_bits: int | None
+
+
+class VerilogOptions(FabricOptions, OcsOptions, total=False):
+    pass
+
+
 class RunOptions(FabricOptions, total=False):
+    fail: Sequence[str] | None
+    spares: int | None
+    retrain: bool | None
+    regroup: Sequence[str] | None
+    switch_time: str | None
     policy: str | None
     seed: int | None
     link_weights: File | None

@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import relayfab
-from relayfab.cli import tables
+from relayfab.cli import plant_tables, tables
 from relayfab.cli.console import say, working
 from relayfab.cli.flags import (
+    CHANGES,
+    FAILURES,
     LINKS,
+    OCS,
     RELAY,
     RELAY_ALONE,
+    RETRAIN,
     ROUTING,
     RUN,
     TOPOLOGY_HELP,
@@ -23,13 +27,14 @@ from relayfab.cli.flags import (
     Topology,
     Trace,
     given,
+    named_numbers,
     with_flags,
 )
 from relayfab.cli.json_output import fields_of, print_json
 
 if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult
-    from relayfab.api.simulation import SimulationResult
+    from relayfab.api.run import SimulationResult
 
 app = typer.Typer(
     add_completion=False,
@@ -40,7 +45,10 @@ app = typer.Typer(
 
 Output = Annotated[Path | None, typer.Option(help="Write the sums to this .npy, [tokens, hidden].")]
 TimingOnly = Annotated[bool, typer.Option("--timing-only", help="Skip payloads. No cycle changes.")]
-_RUN_FLAGS = (RUN, ROUTING, RELAY, LINKS)
+_PARTS = "as 2x2=40: 1x2, 2x2, 1x4, fibre, transceiver, packet_port, spare."
+_ROUTE_FLAGS = (ROUTING, FAILURES, RETRAIN)
+_RUN_FLAGS = (RUN, ROUTING, FAILURES | CHANGES, RETRAIN, RELAY, LINKS)
+_UNIT_FLAGS = (RELAY, RELAY_ALONE, LINKS, OCS)
 
 
 def _show_version(wanted: bool) -> None:
@@ -61,14 +69,15 @@ def demo(
     out: Annotated[Path | None, typer.Option(help="The Verilog's folder; else the cache.")] = None,
     json: Json = False,
 ) -> None:
-    """Route a built-in workload, write a fabric's Verilog, and co-simulate it."""
+    """Route a built-in workload, write a fabric's Verilog, and co-simulate it and a split."""
     with working() as progress:
         result = relayfab.demo(out, progress=progress)
+    cosims = [each for each in (result.cosim, result.split) if each]
     if json:
         print_json(
             {
-                "mismatches": result.cosim.mismatches,
-                "cycles": result.cosim.cycles,
+                "mismatches": sum(each.mismatches for each in cosims),
+                "cycles": sum(each.cycles for each in cosims),
                 **fields_of(result),
             }
         )
@@ -79,11 +88,15 @@ def demo(
         tables.show_simulations(result.simulations)
         print("\nA degree-4 fabric with 40 ns links: RTL against model, under random stalls")
         tables.show_cosim(result.cosim)
-    _exit_on_mismatch(result.cosim, json)
+        if result.split:
+            print("\nAn optical fabric in RTL: ten nodes split and join while ten keep working")
+            tables.show_cosim(result.split)
+    for each in cosims:
+        _exit_on_mismatch(each, json)
 
 
 @app.command()
-@with_flags(WORKLOAD, ROUTING)
+@with_flags(WORKLOAD, *_ROUTE_FLAGS)
 def route(
     trace: Trace,
     topology: Topology,
@@ -104,7 +117,7 @@ def route(
             trees=trees,
             save_link_weights=save_link_weights,
             progress=progress,
-            **given(flags, ROUTING),
+            **given(flags, *_ROUTE_FLAGS),
         )
     if json:
         print_json(fields_of(result))
@@ -137,6 +150,7 @@ def simulate(
         print_json(fields_of(result))
     else:
         tables.show_simulations([result])
+        tables.show_changes(result)
         tables.show_speed(result)
 
 
@@ -180,22 +194,60 @@ def cosim(
 
 
 @app.command()
-@with_flags(RELAY, RELAY_ALONE, LINKS)
+@with_flags(*_UNIT_FLAGS)
 def verilog(
-    unit: Annotated[str, typer.Argument(help="multicast, reducer, relay or fabric.")],
+    unit: Annotated[str, typer.Argument(help="multicast, reducer, relay, fabric or ocs.")],
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
-    topology: Annotated[str | None, typer.Option(help=f"For a fabric. {TOPOLOGY_HELP}")] = None,
+    topology: Annotated[
+        str | None, typer.Option(help=f"For fabric or ocs. {TOPOLOGY_HELP}")
+    ] = None,
     json: Json = False,
     **flags: Any,
 ) -> None:
     """Write a unit as Verilog-2005."""
     with working() as progress:
-        options = given(flags, RELAY, RELAY_ALONE, LINKS)
+        options = given(flags, *_UNIT_FLAGS)
         result = relayfab.verilog(unit, out, topology=topology, progress=progress, **options)
     if json:
         print_json(fields_of(result))
     else:
         tables.show_verilog(result)
+
+
+@app.command()
+@with_flags(FAILURES)
+def topology(
+    topology: Annotated[str, typer.Argument(metavar="T", help=TOPOLOGY_HELP)],
+    edges: Annotated[Path | None, typer.Option(help="Write its links, a `u v` line each.")] = None,
+    cabling: Annotated[
+        Path | None, typer.Option(help="Write each fibre, and each partition's switch states.")
+    ] = None,
+    price: Annotated[list[str] | None, typer.Option(help=f"In dollars, {_PARTS}")] = None,
+    power: Annotated[list[str] | None, typer.Option(help=f"In watts, {_PARTS}")] = None,
+    loss: Annotated[
+        list[str] | None, typer.Option(help="In dB, as 2x2=0.5: 1x2, 2x2, 1x4, fibre, budget.")
+    ] = None,
+    radix: Annotated[int | None, typer.Option(help="Of the packet switches compared: 64.")] = None,
+    json: Json = False,
+    **flags: Any,
+) -> None:
+    """A fabric's groups, its optical switches, their loss, and cost beside packet switches."""
+    with working() as progress:
+        result = relayfab.topology(
+            topology,
+            edges=edges,
+            cabling=cabling,
+            price=named_numbers("price", price),
+            power=named_numbers("power", power),
+            loss=named_numbers("loss", loss),
+            radix=radix,
+            progress=progress,
+            **given(flags, FAILURES),
+        )
+    if json:
+        print_json(fields_of(result))
+    else:
+        plant_tables.show_topology(result)
 
 
 @app.command()

@@ -16,10 +16,13 @@ _QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN_LINES = 10.0
 
 
-def say(line: str) -> None:
+def printable(line: str) -> str:
     """Users' text stays text: control characters in it cannot move or recolour the terminal."""
-    safe = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line)
-    print(safe, file=sys.stderr, flush=True)
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line)
+
+
+def say(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 class _Status(threading.Thread):

@@ -7,18 +7,21 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from relayfab_model.spec.parameters import DEFAULT_CHUNK_BYTES, DEFAULTS
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.optical import DEFAULT_LEVELS, DEFAULT_TIMER_BITS
+from relayfab_model.spec.parameters import DEFAULT_CHUNK_BYTES, DEFAULTS, flag
 
 Command = TypeVar("Command", bound=Callable[..., None])
-Flags = dict[str, tuple[type, str]]
+Flags = dict[str, tuple[Any, str]]
 
 Trace = Annotated[
     str,
     typer.Argument(metavar="TRACE", help="A trace (JSON, JSON Lines, CSV, .npy), uniform or zipf."),
 ]
 TOPOLOGY_HELP = (
-    "An edge-list file, or expander:64[,degree=6][,seed=3], torus:4x4x4, mesh:5x4, ring:8, "
-    "hypercube:6, full:8."
+    "An edge-list file, or expander:64[,degree=6][,seed=3], "
+    "splittable:64[,groups=32+16+16][,degree=6][,smallest=16][,seed=3], torus:4x4x4, mesh:5x4, "
+    "ring:8, hypercube:6, full:8."
 )
 Topology = Annotated[str, typer.Option(help=TOPOLOGY_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -37,6 +40,26 @@ ROUTING: Flags = {
     "seed": (int, "For synthetic traffic, resampling, activations and stalls: 0."),
     "link_weights": (Path, "A file from --save-link-weights, in place of trained ones."),
     "depth_limit": (int, "The deepest tree: the diameter + 5."),
+}
+FAILURES: Flags = {
+    "fail": (
+        list[str],
+        "node:5[,home=9], link:3-9, switch:split32.4[=bar], or miscabled:split32.4/split32.7. "
+        "Give it once for each.",
+    ),
+    "spares": (int, "Spare nodes, any of which can take a dead node's place: 0."),
+}
+RETRAIN: Flags = {
+    "retrain": (bool, "Train the weights again on what the failures leave."),
+}
+CHANGES: Flags = {
+    "fail": (list[str], f"{FAILURES['fail'][1]} Add @CYCLE for a failure in mid-batch."),
+    "regroup": (list[str], "Then change to these groups, as 32+32, and run again. Repeatable."),
+    "switch_time": (str, "How long an optical switch takes to move: 8ms, or in cosim 100ns."),
+}
+OCS: Flags = {
+    "levels": (int, f"For ocs, the halvings of a group: the topology's, or {DEFAULT_LEVELS}."),
+    "timer_bits": (int, f"For ocs, the width of its time-outs: {DEFAULT_TIMER_BITS}."),
 }
 LINKS: Flags = {
     "link_latency": (str, "Of links that do not state their own: 200ns."),
@@ -80,7 +103,9 @@ def with_flags(*groups: Flags) -> Callable[[Command], Command]:
                 name,
                 inspect.Parameter.KEYWORD_ONLY,
                 default=None,
-                annotation=Annotated[kind | None, typer.Option(help=text, show_default=False)],
+                annotation=Annotated[
+                    kind | None, typer.Option(flag(name), help=text, show_default=False)
+                ],
             )
             for group in groups
             for name, (kind, text) in group.items()
@@ -90,6 +115,18 @@ def with_flags(*groups: Flags) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def named_numbers(name: str, texts: list[str] | None) -> dict[str, float]:
+    """`--price 2x2=40 --price 1x2=20`, or `--price 2x2=40,1x2=20`."""
+    numbers = {}
+    for text in ",".join(texts).split(",") if texts else ():
+        part, _, value = text.partition("=")
+        try:
+            numbers[part.strip().replace("×", "x")] = float(value)
+        except ValueError:
+            raise InputError(f"cannot read {flag(name)} {text!r}; write it as in 2x2=0.5") from None
+    return numbers
 
 
 def given(flags: dict[str, Any], *groups: Flags) -> dict[str, Any]:

@@ -9,8 +9,10 @@ _ARRAYS = ("output", "links", "loads")
 
 def fields_of(result: Any) -> dict[str, Any]:
     """A result's fields, less its arrays."""
-    names = [field.name for field in dataclasses.fields(result) if field.name not in _ARRAYS]
-    return {name: getattr(result, name) for name in names}
+    values = {field.name: getattr(result, field.name) for field in dataclasses.fields(result)}
+    return {
+        name: value for name, value in values.items() if name not in _ARRAYS or type(value) is int
+    }
 
 
 def print_json(document: dict[str, Any]) -> None:

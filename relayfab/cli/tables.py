@@ -1,18 +1,23 @@
 """Standard output for people."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Table
 
+from relayfab.cli.console import printable
+
 if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult
+    from relayfab.api.damage import DamageReport
     from relayfab.api.export import VerilogResult
-    from relayfab.api.routing import RouteResult
-    from relayfab.api.simulation import SimulationResult
+    from relayfab.api.routing import GroupLoad, RouteResult
+    from relayfab.api.run import SimulationResult
 
 _MISMATCHES_SHOWN = 8
+_MOVES_SHOWN = 8
 
 
 def show_table(
@@ -32,43 +37,99 @@ def _size(result: "RouteResult | SimulationResult") -> str:
     return f"{result.nodes} nodes, {layers}, {result.tokens:,} tokens{reuse}"
 
 
+def spans(nodes: Sequence[int]) -> str:
+    """`0-4,6-15`."""
+    runs = [list(run) for _, run in groupby(enumerate(nodes), lambda each: each[1] - each[0])]
+    return ",".join(f"{run[0][1]}-{run[-1][1]}" if run[1:] else str(run[0][1]) for run in runs)
+
+
+def _show_by_group(headings: list[str], rows: list[tuple[Sequence[int], list[str]]]) -> None:
+    """With one group, there is no column for it."""
+    if len({nodes for nodes, _ in rows}) == 1:
+        show_table(headings, [row for _, row in rows])
+    else:
+        show_table(["group", *headings], [[spans(nodes), *row] for nodes, row in rows])
+
+
+def show_damage(damage: "DamageReport | None") -> None:
+    if damage is None:
+        return
+    links = ", ".join(f"{u}-{v}" for u, v in damage.dark_links)
+    repairs = ", ".join(f"{spare} for node {at}" for spare, at in damage.repaired_nodes.items())
+    moves = [f"{expert} to node {home}" for expert, home in damage.moved_experts]
+    moves[_MOVES_SHOWN:] = [f"and {len(moves) - _MOVES_SHOWN} more"] * (len(moves) > _MOVES_SHOWN)
+    lines = {
+        "dead nodes": spans(damage.vacant_nodes),
+        "dark links": links,
+        "repaired": repairs,
+        "experts moved": ", ".join(moves),
+    }
+    print("\n".join(f"{k}: {v}" for k, v in lines.items() if v) or "the failures darken no link")
+
+
 def show_route(result: "RouteResult") -> None:
     print(f"{_size(result)}, {result.experts} experts, {result.deliveries:,} deliveries")
-    switch = result.bottleneck["switch"]
-    show_table(
+    _show_by_group(
         ["policy", "busiest link", "÷ switch", "links a token"],
-        [
-            [
-                name,
-                f"{load:,.1f}" if name == "switch" else f"{load:,}",
-                f"{load / switch:.2f}" if switch else "-",
-                "-" if name == "switch" else f"{result.link_copies[name] / result.tokens:.1f}",
-            ]
-            for name, load in result.bottleneck.items()
-        ],
+        [(group.nodes, _load(group, name)) for group in result.groups for name in group.bottleneck],
     )
+    show_damage(result.damage)
+
+
+def _load(group: "GroupLoad", name: str) -> list[str]:
+    load, switch = group.bottleneck[name], group.bottleneck["switch"]
+    ratio = f"{load / switch:.2f}" if switch else "-"
+    if name == "switch":
+        return [name, f"{load:,.1f}", ratio, "-"]
+    return [name, f"{load:,}", ratio, f"{group.link_copies[name] / max(1, group.tokens):.1f}"]
 
 
 def show_simulations(results: Sequence["SimulationResult"]) -> None:
     first = results[0]
     print(f"{_size(first)} of {first.hidden:,} values, {first.parameters['cells']} cells a link")
-    show_table(
+    _show_by_group(
         ["policy", "phase", "cycles", "µs", "bound", "bound ÷ cycles"],
         [
-            [
-                result.policy,
-                phase,
-                f"{cycles:,}",
-                f"{cycles * result.cycle_ns / 1000:,.1f}",
-                f"{result.bound_cycles:,}",
-                f"{result.bound_cycles / cycles:.2f}" if cycles else "-",
-            ]
+            (
+                group.nodes,
+                [
+                    result.policy,
+                    phase,
+                    f"{cycles:,}",
+                    f"{cycles * result.cycle_ns / 1000:,.1f}",
+                    f"{group.bound_cycles:,}",
+                    f"{group.bound_cycles / cycles:.2f}" if cycles else "-",
+                ],
+            )
             for result in results
+            for group in result.groups
             for phase, cycles in (
-                ("dispatch", result.dispatch_cycles),
-                ("combine", result.combine_cycles),
+                ("dispatch", group.dispatch_cycles),
+                ("combine", group.combine_cycles),
             )
         ],
+    )
+
+
+def show_changes(result: "SimulationResult") -> None:
+    show_damage(result.damage)
+    timeline = result.timeline
+    if timeline is None:
+        return
+    for change in timeline.reconfigurations:
+        dark = f"dark at cycle {change.dark_cycle:,}, resumed at {change.resumed_cycle:,}"
+        print(
+            f"{change.cause}: {dark if change.resumed_cycle > 0 else 'at power-up'}, "
+            f"as {' + '.join(map(spans, change.groups))} in epoch {change.epoch}"
+        )
+        for fault in change.faults:
+            print(printable(f"  {fault}"))
+    repeated = sum(each.outcome == "repeated" for each in timeline.attempts)
+    print(
+        f"{timeline.cycles:,} cycles in all, with switches of {timeline.switch_cycles:,}; "
+        f"batches: {len(timeline.attempts)} started, {timeline.replays} replayed"
+        + f", {repeated} carried while other groups changed"
+        * bool(repeated)
     )
 
 
@@ -85,6 +146,7 @@ def show_cosim(result: "CosimResult") -> None:
         show_verilog(result.verilog)
     if result.simulation:
         show_simulations([result.simulation])
+        show_changes(result.simulation)
     print(
         f"{result.simulator}: {result.cycles:,} cycles of {result.bits_per_cycle:,} output bits, "
         f"{result.mismatches} mismatches"
@@ -97,3 +159,5 @@ def show_cosim(result: "CosimResult") -> None:
 
 def show_verilog(result: "VerilogResult") -> None:
     print(f"wrote {result.files[0]}: top module {result.top}, {result.modules} modules")
+    for path in result.files[1:]:
+        print(f"wrote {path}")

@@ -77,13 +77,16 @@ class FabricLockstep(Lockstep):
 
     def __init__(self, rtl: Rtl, fabric: Fabric, waveform: Path, node: int = 0) -> None:
         super().__init__(rtl, waveform, node)
-        self._fabric, self._probe = fabric, fabric.make_probe()
-        locate = locator(self._probe, fabric.parameters.degree, node)
-        self._stimulus = Gatherer(self._probe, rtl.inputs, locate)
-        self._expected = Gatherer(self._probe, rtl.outputs, locate)
+        self._fabric, self.probe = fabric, fabric.make_probe()
+        locate = locator(self.probe, fabric.parameters.degree, node)
+        self._stimulus = Gatherer(self.probe, rtl.inputs, locate)
+        self._expected = Gatherer(self.probe, rtl.outputs, locate)
 
     def step(self, memory: HostMemory) -> tuple[int, bytes, bytes]:
         """One cycle. Returns the packets that hosts have, and the RTL's inputs and outputs."""
-        received = self._fabric.step(memory, self._probe)
+        return self._fabric.step(memory, self.probe), *self.compare()
+
+    def compare(self) -> tuple[bytes, bytes]:
+        """The cycle that is in the probe. Returns the RTL's inputs and outputs."""
         stimulus = self._stimulus.vector()
-        return received, stimulus, self.check(stimulus, self._expected.vector())
+        return stimulus, self.check(stimulus, self._expected.vector())

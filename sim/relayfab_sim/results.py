@@ -47,16 +47,28 @@ class ResultMonitor:
                     self._packets.append((lane.node, lane.flits.copy()))
                     lane.flits.clear()
 
+    def forget(self, exchange: Exchange) -> None:
+        """Drop what its nodes have given so far, which is of another batch or a flushed one."""
+        seats = set(exchange.seats.tolist())
+        self._packets = [packet for packet in self._packets if packet[0] not in seats]
+        for lane in self._lanes:
+            if lane.node in seats:
+                lane.flits.clear()
+
     def take_results(self, exchange: Exchange) -> NDArray[np.uint16]:
         """Each tree's result. Those of nodes that are not in RTL are the model's."""
         loaded, parameters = exchange.loaded, exchange.fabric.parameters
         results = loaded.results.copy()
-        for node in {lane.node for lane in self._lanes}:
-            results[loaded.first_message[node] : loaded.first_message[node + 1]] = 0
-        for node, flits in self._packets:
+        messages = {
+            seat: loaded.first_message[node : node + 2]
+            for node, seat in enumerate(exchange.seats.tolist())
+        }
+        for seat in {lane.node for lane in self._lanes} & messages.keys():
+            results[slice(*messages[seat])] = 0
+        for seat, flits in (packet for packet in self._packets if packet[0] in messages):
             packet = b"".join(flit.to_bytes(parameters.flit_bits // 8, "little") for flit in flits)
             words = np.frombuffer(packet, "<u2")
-            first, end = loaded.first_message[node : node + 2]
+            first, end = messages[seat]
             token, copy, chunk = (
                 get(words, 0, field) for field in (wire.TOKEN, wire.COPY, wire.CHUNK)
             )
@@ -65,5 +77,5 @@ class ResultMonitor:
             values[:] = words[parameters.header.bare.flits * exchange.fabric.flit_words :][
                 : len(values)
             ]
-        self._packets.clear()
+        self.forget(exchange)
         return results

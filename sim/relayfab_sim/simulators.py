@@ -20,7 +20,7 @@ from relayfab_sim.tools import Tool, require_tool
 SIMULATORS = ("icarus", "verilator")
 _BUILDS_KEPT = 48
 # Verilator would otherwise compile a copy of the relay for every node.
-_BLOCKS = '`verilator_config\nhier_block -module "relayfab_fabric_relay"\n'
+_BLOCKS = '`verilator_config\nhier_block -module "relayfab_*fabric_relay"\n'
 
 
 def simulator_tool(simulator: str, progress: Progress) -> Tool:

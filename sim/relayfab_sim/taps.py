@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relayfab_model.optical.controller import Change, Controller, Entry, Timeouts
 from relayfab_model.relay import probe as taps
 from relayfab_model.relay.probe import Probe
 from relayfab_sim.harness import Ports
@@ -30,6 +31,16 @@ _PORTS = {
     "credit_in": taps.DISPATCH_OUT,
     "credit_out": taps.DISPATCH_IN,
 }
+_FIBRES = {"rx": taps.FIBRE_RX, "tx": taps.FIBRE_TX}
+_IN_CONTROLLER = {
+    "epoch": ("current", "epoch"),
+    "drive_spare": ("current", "spare"),
+    "drive_position": ("current", "position"),
+    **{f"change_{name}": ("change", name) for name in Change.__annotations__},
+    **{f"timeouts_{name}": ("timeouts", name) for name in Timeouts.__annotations__},
+    **{f"table_{name}": ("table", name) for name in ("write", "address")},
+    **{f"table_{name}": ("table", "entry", name) for name in Entry.__annotations__},
+}
 _NAME = re.compile(r"(?:node_(\d+)_)?([a-z_]+?)(?:_(\d+)_([a-z_]+))?")
 
 
@@ -39,17 +50,35 @@ def split_name(name: str) -> tuple[int | None, str, int | None, str]:
     return int(node) if node else None, group, int(index) if index else None, field or ""
 
 
+def controller_view(controllers: Any, at: int, name: str) -> NDArray[Any] | None:
+    """Where a port of controller `at` begins, if it has one of that name."""
+    _, group, index, field = split_name(name)
+    if group == "fault":
+        return np.asarray(controllers["fault"][field][at, index:])
+    if group == "map":
+        return np.asarray(controllers[f"{field}_of"][at, index:])
+    if index is not None or group not in {*_IN_CONTROLLER, *Controller.__annotations__}:
+        return None
+    for key in _IN_CONTROLLER.get(group, (group,)):
+        controllers = controllers[key]
+    return np.asarray(controllers[at:])
+
+
 def locator(probe: Probe, degree: int, node: int = 0) -> Locate:
-    """For a fabric; or for the relay or the multicast unit of `node`."""
+    """For a fabric; or for one of its nodes, or that node's relay or multicast unit."""
+    optical = len(probe.controllers) != 0
+    links = _PORTS | _FIBRES if optical else _PORTS
 
     def locate(name: str) -> NDArray[Any]:
         named_node, group, index, field = split_name(name)
         at = node if named_node is None else named_node
+        if optical and (own := controller_view(probe.controllers, at, name)) is not None:
+            return own
         if index is None:
             view = probe.controls[group.removeprefix("port_")][at:]
         else:
             tap, port = (
-                (_LANES[group], degree + index) if group in _LANES else (_PORTS[group], index)
+                (_LANES[group], degree + index) if group in _LANES else (links[group], index)
             )
             field = f"credit_{field}" if group.startswith("credit") else field
             view = (

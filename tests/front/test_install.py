@@ -17,11 +17,11 @@ def test_the_public_names():
     """Each is a promise: one can be added here, but never taken away."""
     assert all(getattr(relayfab, name) for name in relayfab.__all__)
     assert set(relayfab.__all__) == {
-        *("route", "simulate", "cosim", "verilog", "demo", "tools"),
+        *("route", "simulate", "cosim", "verilog", "demo", "tools", "topology"),
         *("RouteResult", "SimulationResult", "CosimResult", "VerilogResult", "DemoResult"),
-        *("Workload", "InputError", "CheckError", "InputWarning"),
+        *("TopologyResult", "Workload", "InputError", "CheckError", "InputWarning"),
     }
-    assert relayfab.hw.__all__ == ["fabric", "multicast", "reducer", "relay"]
+    assert relayfab.hw.__all__ == ["fabric", "multicast", "ocs", "reducer", "relay"]
 
 
 def test_the_demo_runs_from_a_wheel(tmp_path):

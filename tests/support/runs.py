@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relayfab.api.simulation import Run
+from relayfab.api import simulation
 from relayfab_model.progress import silent
 from relayfab_model.relay.exchange import Exchange
 from relayfab_model.topology.graph import Edge, from_edges
@@ -36,7 +36,7 @@ def traffic(tokens_per_node=6):
 
 
 def open_run(workload, topology, **options):
-    return Run(workload, topology, options, True, silent)
+    return simulation.open_run(workload, topology, options, True, silent)
 
 
 def first_exchange(run, driver=None):

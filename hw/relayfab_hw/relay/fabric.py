@@ -1,12 +1,12 @@
 """Relays wired as a topology says."""
 
-from amaranth import Module, Value
+from amaranth import Module
 from amaranth.lib import wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import Out
 
 from relayfab_hw.relay.link import Link
 from relayfab_hw.relay.relay import Relay, node_members
-from relayfab_hw.unit import Unit
+from relayfab_hw.unit import Unit, expose
 from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.spec.wiring import Cable
 
@@ -35,11 +35,5 @@ class Fabric(Unit):
 
         for index, (node, relay) in enumerate(zip(self.node, relays, strict=True)):
             m.submodules[f"relay_{index}"] = relay
-            ports = zip(self._node.flatten(node), self._node.flatten(relay), strict=True)
-            for (path, member, outer), (_, _, inner) in ports:
-                if path == ("port_enable",):
-                    m.d.comb += inner.eq(outer & wired[index])
-                elif member.flow == In:
-                    m.d.comb += Value.cast(inner).eq(outer)
-                else:
-                    m.d.comb += Value.cast(outer).eq(inner)
+            expose(m, node, relay, [name for name in self._node.members if name != "port_enable"])
+            m.d.comb += relay.port_enable.eq(node.port_enable & wired[index])

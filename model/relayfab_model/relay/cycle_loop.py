@@ -1,10 +1,13 @@
 """The compiled loop over nodes and cycles."""
 
+from typing import Any
+
 from relayfab_model.kernel.jit import hot, kernel, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.host.host import Host, step_host
 from relayfab_model.relay.host.memory import HostMemory
 from relayfab_model.relay.link import Links, Memories, carry_credit, carry_flits, deliver, forget
+from relayfab_model.relay.optical_node import OpticalNodes, enter_cycle, leave_cycle
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.ram import Ram
 from relayfab_model.relay.probe import Probe, sample_credits, sample_ports
@@ -87,41 +90,53 @@ def _run_node(
     index: int,
     memories: Memories,
     memory: HostMemory,
+    optical: OpticalNodes,
     probe: Probe,
     end: int,
 ) -> None:
     ram = Ram(memories.tables[index], memories.flits[index], clock.flit_words, clock.payloads != 0)
     calendar, relay, links = memories.calendars[index], node.relay, node.links
-    probing = len(probe.raw) != 0
+    probing, controlled = len(probe.raw) != 0, len(optical.at) != 0
     for cycle in range(clock.cycle, end):
         if clock.stall_threshold:
             _draw_stalls(clock, node, index, cycle)
-        deliver(links, relay, ram, calendar, cycle)
-        share_links(relay)
-        step_host(node.host, relay, memory, ram, cycle)
+        elif controlled:
+            relay.link_ready = relay.link_ports
+        awake = not controlled or enter_cycle(
+            optical, index, relay, links, calendar, ram, probe, cycle
+        )
+        if awake:
+            deliver(links, relay, ram, calendar, cycle)
+            share_links(relay)
+            step_host(node.host, relay, memory, ram, cycle)
         if probing:
             sample_ports(probe, index, relay, links, memories, ram, cycle)
-        if _anything_moves(relay):
-            node.moved_cycle = cycle
-            carry_flits(links, relay, memories, ram, cycle)
-        step_relay(relay, ram, cycle)
-        carry_credit(links, relay, memories, cycle)
-        forget(links, calendar, cycle)
+        if awake:
+            if _anything_moves(relay):
+                node.moved_cycle = cycle
+                carry_flits(links, relay, memories, ram, cycle)
+            step_relay(relay, ram, cycle)
+            carry_credit(links, relay, memories, cycle)
+            forget(links, calendar, cycle)
         if probing:
             sample_credits(probe, index, relay, links.degree)
+        if controlled:
+            leave_cycle(optical, index, links, calendar, ram)
 
 
 @kernel
 def run_cycles(
     clocks: list[Clock],
     nodes: list[Node],
+    members: Any,
     memories: Memories,
     memory: HostMemory,
+    optical: OpticalNodes,
     probe: Probe,
     cycles: int,
     packets: int,
 ) -> int:
-    """Run for `cycles`, or until hosts have received `packets`. Returns how many they have.
+    """Run `members` for `cycles`, or until their hosts have `packets`. Returns how many they have.
 
     Each node runs a whole lookahead at a time, which keeps its state in the processor's cache.
     """
@@ -131,8 +146,8 @@ def run_cycles(
     while clock.cycle < stop:
         end = min(stop, clock.cycle + clock.lookahead)
         received = 0
-        for index in range(len(nodes)):
-            _run_node(clock, nodes[index], index, memories, memory, probe, end)
+        for index in members:
+            _run_node(clock, nodes[index], index, memories, memory, optical, probe, end)
             received += nodes[index].host.received
         clock.cycle = end
         if received >= packets:

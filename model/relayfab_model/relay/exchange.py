@@ -26,7 +26,10 @@ _VALUES_AT_ONCE = 1 << 24
 
 
 class Exchange:
-    """A fabric can run one exchange after another; each takes the next `epoch`."""
+    """A fabric can run one exchange after another; each takes the next `epoch`.
+
+    `seats` is the fabric's node for each of the topology's, where the two differ.
+    """
 
     def __init__(
         self,
@@ -37,6 +40,7 @@ class Exchange:
         *,
         hidden: int,
         epoch: int = 0,
+        seats: NDArray[np.int64] | None = None,
         driver: Driver | None = None,
         progress: Progress = silent,
     ) -> None:
@@ -49,33 +53,57 @@ class Exchange:
             lambda memory, packets: fabric.run(memory, _CYCLES_BETWEEN_CHECKS, packets)
         )
         self._progress = progress
-        self._hosts = hosts = columns(fabric.nodes)["host"]
+        self.seats = np.arange(topology.nodes) if seats is None else seats
+        self._hosts = columns(fabric.nodes)["host"]
+        self._phase, self._arrivals, self._start = "dispatch", self.memory.delivered, fabric.cycle
         messages, deliveries = self.loaded.first_message, self.loaded.first_delivery
-        hosts["first_message"], hosts["end_message"] = messages[:-1], messages[1:]
-        hosts["first_delivery"], hosts["end_delivery"] = deliveries[:-1], deliveries[1:]
-        hosts["next_delivery"] = deliveries[:-1]
-        hosts["epoch"] = epoch & wire.EPOCH.largest
-        columns(fabric.nodes)["relay"]["control"]["epoch"] = hosts["epoch"]
+        self._chunks = np.diff(messages) * self.memory.chunks
+        self._tell_hosts(
+            node=np.arange(topology.nodes),
+            epoch=epoch & wire.EPOCH.largest,
+            first_message=messages[:-1],
+            end_message=messages[1:],
+            first_delivery=deliveries[:-1],
+            next_delivery=deliveries[:-1],
+            end_delivery=deliveries[1:],
+        )
+        columns(fabric.nodes)["relay"]["control"]["epoch"][self.seats] = self._ask_hosts("epoch")
+
+    def _tell_hosts(self, **fields: int | NDArray[np.int64]) -> None:
+        for name, value in fields.items():
+            self._hosts[name][self.seats] = value
+
+    def _ask_hosts(self, field: str) -> NDArray[np.int64]:
+        values: NDArray[np.int64] = self._hosts[field][self.seats]
+        return values
+
+    @property
+    def bounds(self) -> NDArray[np.int64]:
+        """[arcs]: the payload flits that cross each in one phase."""
+        return self.trees.loads(self.topology.arcs) * self.memory.token_flits
 
     def set_tokens(self, activations: NDArray[np.float32]) -> None:
         self.loaded.tokens[:] = to_bf16(activations)
 
     def start_dispatch(self) -> None:
-        self._hosts["to_dispatch"] = np.diff(self.loaded.first_message) * self.memory.chunks
+        self._phase, self._arrivals = "dispatch", self.memory.delivered
+        self._start = self.fabric.cycle
+        self._tell_hosts(to_dispatch=self._chunks, received=0)
 
     def start_combine(self, window: int) -> None:
-        self._hosts["to_collect"] = np.diff(self.loaded.first_message) * self.memory.chunks
-        self._hosts["window_left"] = window
+        self._phase, self._arrivals = "combine", self.memory.returned
+        self._start = self.fabric.cycle
+        self._tell_hosts(to_collect=self._chunks, window_left=window, received=0)
 
     def dispatch(self) -> int:
         """Returns the cycles until the last host has its last chunk."""
         self.start_dispatch()
-        return self._finish("dispatch", self.memory.delivered)
+        return self._finish()
 
     def combine(self, window: int) -> int:
         """Returns the cycles until the last source has its last result."""
         self.start_combine(window)
-        return self._finish("combine", self.memory.returned)
+        return self._finish()
 
     def run_experts(self, expert: Expert) -> None:
         """Each host works from the pairs and values that reached it, and from nothing else."""
@@ -106,26 +134,48 @@ class Exchange:
             output[rows] = from_bf16(sum_in_order(from_bf16(results[first:end]), owners, len(rows)))
         return output
 
-    def _finish(self, phase: str, arrivals: NDArray[np.uint8]) -> int:
-        fabric, packets = self.fabric, arrivals.size
-        start = fabric.clock.phase_start = fabric.cycle
-        self._hosts["received"] = received = 0
-        # Longer than a flit in flight, a stall, and a round of every waiting COLLECT together.
-        patience = (
-            fabric.longest_delay + 1024 + 4 * fabric.parameters.ports * fabric.parameters.cells
-        )
-        while received < packets:
-            self._progress(f"layer {self.batch.layer}: {phase}", received, packets)
-            received = self._driver(self.memory, packets)
-            moved = max(start, int(columns(fabric.nodes)["moved_cycle"].max()))
-            if received < packets and fabric.cycle - moved > patience:
-                raise CheckError(
-                    f"{phase} of layer {self.batch.layer} stopped at cycle {moved}, with "
-                    f"{received} of {packets} chunks at their hosts:\n{who_waits(fabric)}"
-                )
-        if (arrivals != 1).any() or self._hosts["strays"].any():
-            raise CheckError(
-                f"{phase} of layer {self.batch.layer} lost {(arrivals == 0).sum()} chunks, doubled "
-                f"{(arrivals > 1).sum()}, and misdirected {self._hosts['strays'].sum()}"
+    @property
+    def hosts_done(self) -> NDArray[np.bool_]:
+        """[nodes]: those that have all their results."""
+        done: NDArray[np.bool_] = self._ask_hosts("received") == self._chunks
+        return done & (self._phase == "combine")
+
+    @property
+    def phase_cycles(self) -> NDArray[np.int64]:
+        """[nodes]: from the start of the latest phase until each host had its last packet."""
+        cycles = self._ask_hosts("received_cycle") + 1 - self._start
+        return np.where(self._ask_hosts("received"), cycles, 0)
+
+    def phase_is_over(self, received: int | None = None) -> bool:
+        """Raises if the phase has stopped, or if it ended with a chunk lost or doubled."""
+        fabric, arrivals = self.fabric, self._arrivals
+        received = int(self._ask_hosts("received").sum()) if received is None else received
+        what = f"{self._phase} of layer {self.batch.layer}"
+        if received < arrivals.size:
+            self._progress(f"layer {self.batch.layer}: {self._phase}", received, arrivals.size)
+            # Longer than a flit in flight, a stall, and a round of every waiting COLLECT together.
+            patience = (
+                4 * fabric.longest_delay
+                + 1024
+                + 4 * fabric.parameters.ports * fabric.parameters.cells
             )
-        return int(self._hosts["received_cycle"].max()) + 1 - start if packets else 0
+            moved = max(self._start, int(columns(fabric.nodes)["moved_cycle"][self.seats].max()))
+            if fabric.cycle - moved > patience:
+                raise CheckError(
+                    f"{what} stopped at cycle {moved}, with {received} of {arrivals.size} chunks "
+                    f"at their hosts:\n{who_waits(fabric)}"
+                )
+            return False
+        if (arrivals != 1).any() or self._ask_hosts("strays").any():
+            raise CheckError(
+                f"{what} lost {(arrivals == 0).sum()} chunks, doubled {(arrivals > 1).sum()}, "
+                f"and misdirected {self._ask_hosts('strays').sum()}"
+            )
+        return True
+
+    def _finish(self) -> int:
+        self.fabric.clock.phase_start = self._start
+        received = 0
+        while not self.phase_is_over(received):
+            received = self._driver(self.memory, self._arrivals.size)
+        return int(self.phase_cycles.max())

@@ -1,12 +1,14 @@
 """A fabric of relays and hosts, wired from a topology, that can be run or stepped."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relayfab_model.kernel.record import columns
 from relayfab_model.relay.cycle_loop import Clock, Node, run_cycles
 from relayfab_model.relay.host.host import build_host
 from relayfab_model.relay.host.memory import HostMemory
 from relayfab_model.relay.link import Memories, build_links
+from relayfab_model.relay.optical_node import no_optical_nodes
 from relayfab_model.relay.parts.ram import RamPlan
 from relayfab_model.relay.probe import Probe, make_probe
 from relayfab_model.relay.relay import LinkFlits, build_relay
@@ -56,6 +58,8 @@ class Fabric:
             np.zeros((nodes, plan.flit_count * self.flit_words), np.uint16),
             LinkFlits.array(nodes, slots),
         )
+        self._everyone = np.arange(nodes)
+        self._optical = no_optical_nodes()
         self._no_probe = make_probe(0, parameters.ports, self.flit_words)
         self._wire()
 
@@ -104,11 +108,20 @@ class Fabric:
 
     def run(self, memory: HostMemory, cycles: int, packets: int) -> int:
         """Run for `cycles`, or until hosts have received `packets`; returns how many they have."""
-        return run_cycles(
-            self._clocks, self.nodes, self.memories, memory, self._no_probe, cycles, packets
-        )
+        return self._run(self._everyone, memory, self._no_probe, cycles, packets)
 
     def step(self, memory: HostMemory, probe: Probe) -> int:
         """Run one cycle, and leave in `probe` what every port carried during it."""
         probe.raw[:] = 0
-        return run_cycles(self._clocks, self.nodes, self.memories, memory, probe, 1, 0)
+        return self._run(self._everyone, memory, probe, 1, 0)
+
+    def _run(
+        self,
+        members: NDArray[np.int64],
+        memory: HostMemory,
+        probe: Probe,
+        cycles: int,
+        packets: int,
+    ) -> int:
+        state = (self._clocks, self.nodes, members, self.memories, memory, self._optical)
+        return run_cycles(*state, probe, cycles, packets)

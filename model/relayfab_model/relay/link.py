@@ -64,6 +64,26 @@ def forget(links: Links, calendar: list[LinkFlits], cycle: int) -> None:
 
 
 @hot
+def put_flit(flits: LinkFlits, port: int, channel: int, last: int) -> None:
+    if channel == _DISPATCH:
+        flits.dispatch |= 1 << port
+    elif channel == _COLLECT:
+        flits.collect |= 1 << port
+    else:
+        flits.partial |= 1 << port
+    flits.last |= last << port
+
+
+@hot
+def channel_of(flits: LinkFlits, port: int) -> int:
+    return (
+        _DISPATCH * has(flits.dispatch, port)
+        + _COLLECT * has(flits.collect, port)
+        + _PARTIAL * has(flits.partial, port)
+    )
+
+
+@hot
 def _carry(
     links: Links, bus: Bus, ports: int, channel: int, memories: Memories, ram: Ram, cycle: int
 ) -> None:
@@ -73,14 +93,7 @@ def _carry(
         link = links.at[port]
         link.flits_sent += 1
         slot = cycle + links.hop_latency + link.latency_cycles & links.slot_mask
-        arriving = memories.calendars[link.node, slot]
-        if channel == _DISPATCH:
-            arriving.dispatch |= 1 << link.port
-        elif channel == _COLLECT:
-            arriving.collect |= 1 << link.port
-        else:
-            arriving.partial |= 1 << link.port
-        arriving.last |= has(bus.last, port) << link.port
+        put_flit(memories.calendars[link.node, slot], link.port, channel, has(bus.last, port))
         if bus.flit[port] != BLANK:
             to = links.flits + (slot * links.degree + link.port) * ram.flit_words
             copy_words(memories.flits[link.node], to, ram.flits, bus.flit[port], ram.flit_words)

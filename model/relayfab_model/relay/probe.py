@@ -7,15 +7,15 @@ import numpy as np
 from relayfab_model.kernel.bits import has
 from relayfab_model.kernel.jit import step
 from relayfab_model.kernel.record import Record
-from relayfab_model.relay.link import Links, Memories
+from relayfab_model.optical.controller import Controller
+from relayfab_model.relay.link import Links, Memories, channel_of
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.ram import Ram, copy_words
 from relayfab_model.relay.relay import Relay
-from relayfab_model.spec.wire import Channel
 
 DISPATCH_IN, DISPATCH_OUT, COLLECT_IN, COLLECT_OUT, PARTIAL_IN, PARTIAL_OUT, RX, TX = range(8)
-TAPS = 8
-_DISPATCH, _COLLECT, _PARTIAL = int(Channel.DISPATCH), int(Channel.COLLECT), int(Channel.PARTIAL)
+FIBRE_RX, FIBRE_TX = 8, 9
+TAPS = 10
 
 
 class Sample(Record):
@@ -34,38 +34,44 @@ class ControlSample(Record):
     enable: int
     credit_reset: int
     link_ready: int
+    link_offered: int
+    """`link_ready`, before a controller has had its say."""
     stale: int
     malformed: int
 
 
 class Probe(NamedTuple):
-    """Three views of `raw`, so that a bench can gather any set of bits in one step."""
+    """Views of `raw`, so that a bench can gather any set of bits in one step."""
 
     raw: Any
     samples: Any
     """[node, tap, port]"""
     controls: Any
     """[node]"""
+    controllers: Any
+    """[node]: as the cycle began, in a fabric that has them."""
     data: Any
     """uint16 [node, tap, port, word]"""
 
 
-def make_probe(nodes: int, ports: int, flit_words: int) -> Probe:
+def make_probe(nodes: int, ports: int, flit_words: int, *, optical: bool = False) -> Probe:
     shape = (nodes, TAPS, ports)
     count = nodes * TAPS * ports
     ends = np.cumsum(
         [
             count * Sample.dtype.itemsize,
             nodes * ControlSample.dtype.itemsize,
+            nodes * optical * Controller.dtype.itemsize,
             count * flit_words * 2,
         ]
     )
     raw = np.zeros(ends[-1], np.uint8)
-    samples, controls, data = np.split(raw, ends[:-1])
+    samples, controls, controllers, data = np.split(raw, ends[:-1])
     return Probe(
         raw,
         samples.view(Sample.dtype).reshape(shape),
         controls.view(ControlSample.dtype),
+        controllers.view(Controller.dtype),
         data.view(np.uint16).reshape(*shape, flit_words),
     )
 
@@ -88,11 +94,7 @@ def _sample_link(
     """What reaches `port` of `node` in `cycle`."""
     slot = cycle & links.slot_mask
     flits, place = memories.calendars[node, slot], slot * links.degree + port
-    sample.channel = (
-        _DISPATCH * has(flits.dispatch, port)
-        + _COLLECT * has(flits.collect, port)
-        + _PARTIAL * has(flits.partial, port)
-    )
+    sample.channel = channel_of(flits, port)
     sample.last = has(flits.last, port)
     if sample.channel:
         copy_words(data, 0, memories.flits[node], links.flits + place * len(data), len(data))

@@ -36,6 +36,8 @@ def who_waits(fabric: Fabric) -> str:
 def _far_end(node: Node, port: int) -> str:
     if port >= node.links.degree:
         return f"its host (lane {port - node.links.degree})"
+    if not node.links.at[port].latency_cycles:  # behind a port map
+        return f"logical port {port}"
     return f"node {node.links.at[port].node} (port {port})"
 
 

@@ -92,7 +92,7 @@ def _by_source(
 ) -> Trees:
     order = np.argsort(sources, kind="stable")
     nodes, starts, counts = np.unique(sources[order], return_index=True, return_counts=True)
-    entries = make_entries(int(counts.max()) * entries_per_token)
+    entries = make_entries(int(counts.max(initial=0)) * entries_per_token)
     parts: list[Entries] = []
     for source, start, count in zip(nodes, starts, counts, strict=True):
         tick(len(parts), len(nodes))
@@ -101,8 +101,9 @@ def _by_source(
     return join(parts)
 
 
-def switch_load(topology: Topology, batch: Batch) -> float:
-    """The most copies that any node sends or receives, over the links that it has."""
+def switch_loads(topology: Topology, batch: Batch) -> NDArray[np.float64]:
+    """[nodes]: the copies that each sends or receives, whichever is more, over its links."""
     degrees = np.maximum(np.diff(topology.arcs.first), 1)
     copies = [np.bincount(ends, minlength=topology.nodes) for ends in batch.deliveries()]
-    return float((np.maximum(*copies) / degrees).max())
+    loads: NDArray[np.float64] = np.maximum(*copies) / degrees
+    return loads

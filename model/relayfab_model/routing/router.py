@@ -1,6 +1,6 @@
-"""Routes batches on one topology, under any policy."""
+"""Routes batches on one topology, under any policy, each group alone."""
 
-from functools import cached_property, partial
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -14,14 +14,18 @@ from relayfab_model.routing.policies import (
     route_minhop,
     route_multicast,
 )
-from relayfab_model.routing.trees import Trees
-from relayfab_model.routing.weights import load_weights, trained_weights
+from relayfab_model.routing.trees import Trees, in_the_whole
+from relayfab_model.routing.weights import load_weights, surviving_weights, trained_weights
 from relayfab_model.topology.graph import Topology
+from relayfab_model.topology.groups import group_alone
 from relayfab_model.workload.batch import Batch
 
 
 class Router:
-    """Without a weights file, weights are trained when a policy first needs them."""
+    """Without a weights file, a group's weights are trained when a policy first needs them.
+
+    If `topology` is what failures have left of `healthy`, it keeps the weights that that had.
+    """
 
     def __init__(
         self,
@@ -29,30 +33,57 @@ class Router:
         *,
         depth_limit: int | None = None,
         weights_file: str | PathLike[str] | None = None,
+        healthy: Topology | None = None,
         progress: Progress = silent,
     ) -> None:
-        self.topology = topology
-        self.depth_limit = depth_limit_for(topology, depth_limit)
-        self._loaded = None if weights_file is None else load_weights(Path(weights_file), topology)
+        self.topology, self._healthy = topology, healthy or topology
+        self.groups = [group_alone(topology, index) for index in range(len(topology.groups))]
+        self.depth_limits = [depth_limit_for(each.topology, depth_limit) for each in self.groups]
         self._progress = progress
+        self._weights: dict[int, NDArray[np.int64]] = {}
+        if weights_file is not None:
+            loaded = load_weights(Path(weights_file), topology, self._healthy)
+            self._weights = dict(enumerate(loaded[group.arcs] for group in self.groups))
 
-    @cached_property
+    def _group_weights(self, index: int) -> NDArray[np.int64]:
+        if index not in self._weights:
+            before, after = group_alone(self._healthy, index), self.groups[index]
+            weights = np.zeros(len(self._healthy.arcs.tail), np.int64)
+            weights[before.arcs] = trained_weights(before.topology, self._progress)
+            self._weights[index] = surviving_weights(weights, self._healthy, self.topology)[
+                after.arcs
+            ]
+        return self._weights[index]
+
+    @property
     def weights(self) -> NDArray[np.int64]:
-        if self._loaded is None:
-            return trained_weights(self.topology, self._progress)
-        return self._loaded
+        weights = np.zeros(len(self.topology.arcs.tail), np.int64)
+        for index, group in enumerate(self.groups):
+            weights[group.arcs] = self._group_weights(index)
+        return weights
 
     def route(self, batch: Batch, policy: str) -> Trees:
+        if self.groups[0].topology is self.topology:
+            return self.route_group(0, batch, policy)
+        parts = []
+        for index, group in enumerate(self.groups):
+            rows, own = batch.within(index, group.members)
+            parts.append((self.route_group(index, own, policy), rows, group.arcs))
+        return in_the_whole(parts, batch.sources)
+
+    def route_group(self, index: int, batch: Batch, policy: str) -> Trees:
+        """The batch and the trees are numbered as the group is alone."""
         check_policy(policy)
+        topology = self.groups[index].topology
         tick = partial(self._progress, f"layer {batch.layer}: routing under {policy}")
         if policy == "minhop":
-            return route_minhop(self.topology, batch.sources, batch.destinations, tick)
+            return route_minhop(topology, batch.sources, batch.destinations, tick)
         return route_multicast(
-            self.topology,
+            topology,
             batch.sources,
             batch.destinations,
-            self.weights,
-            depth_limit=self.depth_limit,
+            self._group_weights(index),
+            depth_limit=self.depth_limits[index],
             balance=policy == "baton",
             tick=tick,
         )

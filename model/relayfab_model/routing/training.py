@@ -18,20 +18,17 @@ _FIRST_STEP = 0.3
 
 
 def train_weights(topology: Topology, progress: Progress) -> NDArray[np.int64]:
-    """[arcs]. Multiplicative updates: a link that carries more than the mean gets dearer.
+    """[arcs], for one group. Multiplicative updates: a link with more than the mean gets dearer.
 
     Each round routes fresh tokens, and the step shrinks so that their noise averages out.
     """
     stream = np.random.default_rng(0)
     arcs, depth_limit = topology.arcs, depth_limit_for(topology)
-    group_of_arc = topology.group_of[arcs.tail]
-    groups = [np.array(group) for group in topology.groups]
     per_node = max(8, _TOKENS_PER_ROUND // topology.nodes)
-    sources = np.repeat(np.concatenate(groups), per_node)
+    sources = np.repeat(np.arange(topology.nodes), per_node)
 
     def relative(values: NDArray[np.float64]) -> NDArray[np.float64]:
-        totals = np.bincount(group_of_arc, values)[group_of_arc]
-        result: NDArray[np.float64] = values * np.bincount(group_of_arc)[group_of_arc] / totals
+        result: NDArray[np.float64] = values * len(values) / values.cumsum()[-1]
         return result
 
     def quantised(weights: NDArray[np.float64]) -> NDArray[np.int64]:
@@ -40,9 +37,7 @@ def train_weights(topology: Topology, progress: Progress) -> NDArray[np.int64]:
     weights = np.ones(len(arcs.tail))
     for done in range(_ROUNDS):
         progress("training link weights", done, _ROUNDS)
-        destinations = np.concatenate(
-            [stream.choice(group, (len(group) * per_node, _DRAWS)) for group in groups]
-        )
+        destinations = stream.choice(topology.nodes, (len(sources), _DRAWS))
         trees = route_multicast(
             topology,
             sources,

@@ -88,3 +88,21 @@ def join(parts: list[Entries]) -> Trees:
     token, arc, depth, delivers = map(np.concatenate, zip(make_entries(0), *parts, strict=True))
     roots = np.flatnonzero(arc == ROOT)
     return Trees(token[roots], np.append(roots, len(arc)), arc, depth, delivers)
+
+
+def in_the_whole(
+    parts: list[tuple[Trees, NDArray[np.int64], NDArray[np.int64]]], sources: NDArray[np.int64]
+) -> Trees:
+    """Joins each group's trees, given the numbers that its rows and its arcs have in the whole."""
+    renumbered = [
+        Entries(
+            rows[trees.token][trees.tree_of_entry],
+            np.append(arcs, ROOT).astype(np.int32)[trees.arc],
+            trees.depth,
+            trees.delivers,
+        )
+        for trees, rows, arcs in parts
+    ]
+    entries = Entries._make(map(np.concatenate, zip(*renumbered, strict=True)))
+    order = np.argsort(sources[entries.token], kind="stable")
+    return join([Entries._make(column[order] for column in entries)])

@@ -32,7 +32,18 @@ def save_weights(path: Path, topology: Topology, weights: NDArray[np.int64]) -> 
     )
 
 
-def load_weights(path: Path, topology: Topology) -> NDArray[np.int64]:
+def surviving_weights(
+    weights: NDArray[np.int64], healthy: Topology, damaged: Topology
+) -> NDArray[np.int64]:
+    by_port = np.zeros((healthy.nodes, healthy.ports), np.int64)
+    by_port[healthy.arcs.tail, healthy.arcs.port] = weights
+    return by_port[damaged.arcs.tail, damaged.arcs.port]
+
+
+def load_weights(
+    path: Path, topology: Topology, healthy: Topology | None = None
+) -> NDArray[np.int64]:
+    """The file may also list the links of `healthy` that have failed."""
     text = read_text(path)
     try:
         document = json.loads(text)
@@ -55,12 +66,13 @@ def load_weights(path: Path, topology: Topology) -> NDArray[np.int64]:
 
     given = {tuple(row[:3]): row[3] for row in rows}
     arcs = [tuple(arc) for arc in _arc_rows(topology).tolist()]
-    for node, port, far in sorted(given.keys() ^ set(arcs))[:1]:
+    failed = {tuple(arc) for arc in _arc_rows(healthy or topology).tolist()} - set(arcs)
+    for node, port, far in sorted((given.keys() - failed) ^ set(arcs))[:1]:
         raise InputError(
             f"{path} is for another topology: only one of them has a link "
             f"from port {port} of node {node} to node {far}"
         )
-    if len(rows) != len(arcs):
+    if len(rows) != len(given):
         raise InputError(f"{path} lists a link twice")
     for weight in given.values():
         if not 1 <= weight <= MAX_WEIGHT:
@@ -69,7 +81,7 @@ def load_weights(path: Path, topology: Topology) -> NDArray[np.int64]:
 
 
 def trained_weights(topology: Topology, progress: Progress) -> NDArray[np.int64]:
-    """Trained the first time that a topology is seen, and from the cache after that."""
+    """Of one group: trained the first time that it is seen, and from the cache after that."""
     digest = hashlib.sha256(_arc_rows(topology).tobytes() + repr(topology.groups).encode())
     path = cache_folder("weights") / f"{METHOD}-{digest.hexdigest()[:24]}.json"
     try:

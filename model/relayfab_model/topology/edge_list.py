@@ -5,12 +5,12 @@ from collections import Counter
 from pathlib import Path
 
 from relayfab_model.cells import whole_number, without_comment
-from relayfab_model.files import read_text
+from relayfab_model.files import read_text, write_text
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.topology import units
-from relayfab_model.topology.graph import (
-    Edge,
-)
+from relayfab_model.topology.graph import Edge, Topology
+
+FORMAT_VERSION = 1
 
 _HEADINGS = [{"source", "target"}, {"u", "v"}, {"from", "to"}, {"src", "dst"}, {"node1", "node2"}]
 _HEADING_WITHIN_ROWS = 10
@@ -41,6 +41,13 @@ def read_edge_list(path: Path) -> tuple[list[str], list[Edge]]:
     index = {name: node for node, name in enumerate(names)}
     edges = [Edge(index[u], index[v], latency, rate) for u, v, latency, rate in labelled]
     return names, _without_mirrors(path, edges)
+
+
+def write_edge_list(path: Path, topology: Topology) -> None:
+    """The links that carry traffic, by node number."""
+    arcs = topology.arcs
+    lines = [f"{u} {v}\n" for u, v in zip(arcs.tail, arcs.head, strict=True) if u < v]
+    write_text(path, f"# relayfab edge list, format version {FORMAT_VERSION}\n" + "".join(lines))
 
 
 def _below_heading(rows: list[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:

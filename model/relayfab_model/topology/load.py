@@ -24,12 +24,19 @@ _EXAMPLES = {
 }
 
 
+def link_defaults(latency: str | None, rate: str | None) -> tuple[float, float]:
+    """In ns and Gb/s."""
+    return (
+        DEFAULT_LATENCY_NS if latency is None else units.latency_ns(latency),
+        DEFAULT_GBITS_PER_S if rate is None else units.gbits_per_s(rate),
+    )
+
+
 def load_topology(
     description: str | PathLike[str], *, latency: str | None = None, rate: str | None = None
 ) -> Topology:
     """`latency` and `rate` are for the links that do not state their own."""
-    latency_ns = DEFAULT_LATENCY_NS if latency is None else units.latency_ns(latency)
-    gbits_per_s = DEFAULT_GBITS_PER_S if rate is None else units.gbits_per_s(rate)
+    latency_ns, gbits_per_s = link_defaults(latency, rate)
     names: list[str] = []
     family, _, arguments = str(description).partition(":")
     if isinstance(description, str) and family in _EXAMPLES and not Path(description).is_file():
@@ -40,7 +47,7 @@ def load_topology(
     else:
         raise InputError(
             f"the topology {str(description)!r} is neither a file nor a family such as "
-            + ", ".join(example.split(",")[0] for example in _EXAMPLES.values())
+            "splittable:64, " + ", ".join(example.split(",")[0] for example in _EXAMPLES.values())
         )
     return from_edges(nodes, edges, latency_ns=latency_ns, gbits_per_s=gbits_per_s, names=names)
 

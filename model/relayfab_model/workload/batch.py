@@ -43,6 +43,21 @@ class Batch:
         counted[:, 1:] &= nodes[:, 1:] != nodes[:, :-1]
         return self.sources[counted.nonzero()[0]], nodes[counted]
 
+    def within(self, group: int, nodes: NDArray[np.int64]) -> tuple[NDArray[np.int64], "Batch"]:
+        """The rows of a group, and their batch with its sorted `nodes` numbered from 0."""
+        rows, placement = np.flatnonzero(np.isin(self.sources, nodes)), self.placements[group]
+        destinations = self.destinations[rows]
+        return rows, Batch(
+            self.layer,
+            self.experts,
+            (Placement(placement.expert, np.searchsorted(nodes, placement.node)),),
+            np.searchsorted(nodes, self.sources[rows]),
+            self.token_ids[rows],
+            self.replicas[rows],
+            np.where(destinations == NOWHERE, NOWHERE, np.searchsorted(nodes, destinations)),
+            self.gates[rows],
+        )
+
 
 def members(topology: Topology) -> NDArray[np.int64]:
     return np.flatnonzero(topology.group_of >= 0)

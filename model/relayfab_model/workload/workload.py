@@ -146,16 +146,18 @@ class Batches:
         return sum(self.tokens_by_layer) / sum(len(layer.experts) for layer in self._layers)
 
     def __iter__(self) -> Iterator[Batch]:
-        groups = [np.array(group) for group in self._topology.groups]
-        for layer in self._layers:
-            placements = tuple(
-                place_by_rule(str(self._workload.placement), self.experts, group)
-                if self._table is None
-                else place_by_table(self._table, layer.number, self.experts, group)
-                for group in groups
-            )
-            rows = layer
-            if self._resample_to:
-                how = self._workload.resample
-                rows = resampled(layer, self._nodes, self._resample_to, how, self._seed)
-            yield lay_out(rows, self.experts, self._topology, placements)
+        return (self.batch(index, self._topology) for index in range(len(self)))
+
+    def batch(self, index: int, topology: Topology) -> Batch:
+        """`topology` has the same nodes as the first, in any groups."""
+        layer = self._layers[index]
+        placements = tuple(
+            place_by_rule(str(self._workload.placement), self.experts, group)
+            if self._table is None
+            else place_by_table(self._table, layer.number, self.experts, group)
+            for group in map(np.array, topology.groups)
+        )
+        if self._resample_to:
+            how = self._workload.resample
+            layer = resampled(layer, self._nodes, self._resample_to, how, self._seed)
+        return lay_out(layer, self.experts, topology, placements)

@@ -9,7 +9,7 @@ from support.places import SHARED, needs_shared
 from support.strategies import topologies, traces
 
 import relayfab
-from relayfab_model.routing.policies import route_minhop, route_multicast, switch_load
+from relayfab_model.routing.policies import route_minhop, route_multicast, switch_loads
 from relayfab_model.spec import tree_rule
 from relayfab_model.topology.load import load_topology
 from relayfab_model.workload.workload import Batches, Workload
@@ -121,7 +121,7 @@ def test_the_switch_is_bound_by_its_busiest_node_in_or_out():
     topology = load_topology("full:5")
     incast = batch_of(np.zeros((50, 1), int), topology, experts=5)
     fan_out = batch_of(np.array([[1, 2, 3, 4]] * 10 + [[-1] * 4] * 40), topology, experts=5)
-    assert switch_load(topology, incast) == switch_load(topology, fan_out) == 40 / 4
+    assert switch_loads(topology, incast).max() == switch_loads(topology, fan_out).max() == 40 / 4
 
 
 def test_a_source_cannot_see_the_tokens_of_another():

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.parts.header import flits_for
@@ -50,6 +52,15 @@ class HostMemory(NamedTuple):
     chunk_flits: int
     chunks: int
     most_pairs: int
+
+
+def empty_memory() -> HostMemory:
+    """For hosts that have no batch."""
+    entries, index, words = (np.zeros(0, kind) for kind in (np.int64, np.int32, np.uint16))
+    counts = np.zeros((0, 1), np.uint8)
+    return HostMemory(
+        Message.array(0), entries, Delivery.array(0), index, counts, counts, words, 1, 1, 1, 0
+    )
 
 
 class Body(Record):

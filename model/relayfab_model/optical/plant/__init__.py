@@ -1,0 +1,1 @@
+"""Ports, fibres and switches, and the graph that light makes of them."""

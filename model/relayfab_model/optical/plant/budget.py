@@ -1,0 +1,112 @@
+"""Loss, cost and power of a plant, and of a packet-switched fabric with the same node ports.
+
+Every default here is an assumption; docs/optical.md lists them.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+
+from relayfab_model.optical.plant.layout import Layout
+from relayfab_model.optical.plant.light import as_driven, follow
+from relayfab_model.optical.plant.partition import evenly
+from relayfab_model.optical.plant.parts import Plant
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.parameters import check_range
+
+PRICES_USD = {
+    **{"1x2": 22.0, "2x2": 50.0, "1x4": 70.0},
+    **{"fibre": 10.0, "transceiver": 100.0, "packet_port": 190.0, "spare": 25_000.0},
+}
+POWERS_WATTS = {
+    **{"1x2": 0.05, "2x2": 0.05, "1x4": 0.1},
+    **{"fibre": 0.0, "transceiver": 4.0, "packet_port": 5.0, "spare": 100.0},
+}
+LOSSES_DB = {"1x2": 0.6, "2x2": 0.8, "1x4": 1.0, "fibre": 0.25, "budget": 6.3}
+DEFAULT_RADIX = 64
+
+
+@dataclass(frozen=True)
+class PathLoss:
+    most_switches: int
+    loss_db: float
+    """Of the worst light path."""
+    margin_db: float
+    """What that leaves of the transceivers' budget."""
+
+
+@dataclass(frozen=True)
+class Bill:
+    parts: dict[str, int]
+    cost_usd: float
+    power_watts: float
+
+
+def assumed(
+    flag: str, defaults: Mapping[str, float], chosen: Mapping[str, float] | None
+) -> dict[str, float]:
+    for name, value in (chosen or {}).items():
+        if name not in defaults:
+            raise InputError(f"{flag} takes {', '.join(defaults)}, not {name!r}")
+        if not isinstance(value, Real) or not 0 <= float(value) <= 1e12:
+            raise InputError(f"{flag} {name} must be a number from 0 to 1e12, not {value}")
+    return {name: float(value) for name, value in {**defaults, **(chosen or {})}.items()}
+
+
+def worst_path(plant: Plant, losses_db: Mapping[str, float], *, repaired: bool) -> PathLoss:
+    """Over every partition; if `repaired`, with a spare at as many of its ends as can have one."""
+    paths = {
+        tuple(sorted(plant.switches[switch].kind for switch in path))
+        for path in _paths(plant, repaired)
+    }
+    loss = max(
+        sum(losses_db[kind] for kind in kinds) + (len(kinds) + 1) * losses_db["fibre"]
+        for kinds in paths
+    )
+    return PathLoss(max(map(len, paths)), round(loss, 6), round(losses_db["budget"] - loss, 6))
+
+
+def _paths(plant: Plant, repaired: bool) -> Iterator[list[int]]:
+    """Every path of a mixed partition is also one of an even partition."""
+    for size in plant.group_sizes:
+        layout = Layout(plant, evenly(plant, size))
+        for near, far in layout.far.items():
+            if repaired:  # the first spares are the deepest in each choice
+                stand_ins = dict(zip(range(plant.spares), (near.node, far.node), strict=False))
+                states = as_driven(plant, layout.drives(stand_ins))
+                yield follow(plant, near._replace(node=plant.positions), states).switches
+            else:
+                yield layout.paths[near].switches
+
+
+def _node_ports(plant: Plant) -> int:
+    return len(plant.media) + plant.spares * max(map(len, plant.ports))
+
+
+def optical_parts(plant: Plant) -> dict[str, int]:
+    own = {"fibre": len(plant.fibres), "transceiver": _node_ports(plant), "spare": plant.spares}
+    return plant.switch_counts | own
+
+
+def packet_parts(plant: Plant, radix: int) -> dict[str, int]:
+    """A non-blocking fat tree for each port of a node, paid for by the switch ports in use."""
+    check_range("radix", radix, 4, 1 << 16)
+    tiers = 1
+    while radix * (radix // 2) ** (tiers - 1) < plant.positions:  # spares do not cost it a tier
+        tiers += 1
+    ends = _node_ports(plant)
+    return {
+        "packet_port": ends * (2 * tiers - 1),
+        "fibre": ends * tiers,
+        "transceiver": ends * 2 * tiers,
+        "spare": plant.spares,
+    }
+
+
+def bill(parts: dict[str, int], prices: Mapping[str, float], powers: Mapping[str, float]) -> Bill:
+    cost, power = (
+        round(math.fsum(count * each[part] for part, count in parts.items()), 6)
+        for each in (prices, powers)
+    )
+    return Bill(parts, cost, power)

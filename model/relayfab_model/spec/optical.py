@@ -1,0 +1,102 @@
+"""What an optical controller's twins agree on: its states, its greeting, and its table."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from relayfab_model.spec.parameters import DEFAULTS, check, check_range
+from relayfab_model.spec.wire import EPOCH, SOURCE, Field
+
+PORT_BITS = 5
+POSITION_BITS = SOURCE.bits
+SWITCH_BITS = 20
+NO_SWITCH = (1 << SWITCH_BITS) - 1
+
+GREETING_EPOCH = EPOCH
+GREETING_RUNNING = Field(4, 1)
+GREETING_PORT = Field(5, PORT_BITS)
+GREETING_POSITION = Field(10, POSITION_BITS)
+GREETING_BITS = 22
+
+STATE_BITS = 4
+FAULT_BITS = 3
+
+MAX_LEVELS = 11
+DEFAULT_LEVELS = 6
+DEFAULT_TIMER_BITS = 32
+
+
+class State(IntEnum):
+    """A change goes through these in order from DRAIN, and ends in RUN."""
+
+    OFF = 0
+    RUN = 1
+    DRAIN = 2
+    DARK = 3
+    SWITCH = 4
+    SETTLE = 5
+    LISTEN = 6
+    CONFIRM = 7
+    LOAD = 8
+
+
+class FaultKind(IntEnum):
+    NONE = 0
+    LOST = 1
+    """The link was up, and its light went out."""
+    SILENT = 2
+    """No greeting came in the new epoch."""
+    STUCK = 3
+    """The neighbour is the one that a switch in its other state leads to."""
+    MISCABLED = 4
+    """The neighbour is one that no single switch accounts for."""
+
+
+class TableEntry(NamedTuple):
+    """Step 0 of a port is its neighbour; each later step, whom one stuck switch would give."""
+
+    logical: int
+    position: int
+    port: int
+    switch: int
+    more: int
+
+
+def address_bits(count: int) -> int:
+    return max(1, (count - 1).bit_length())
+
+
+@dataclass(frozen=True, kw_only=True)
+class OcsParameters:
+    """docs/optical-hardware.md describes each."""
+
+    degree: int = DEFAULTS["degree"]
+    flit_bits: int = DEFAULTS["flit_bits"]
+    levels: int = DEFAULT_LEVELS
+    timer_bits: int = DEFAULT_TIMER_BITS
+
+    def __post_init__(self) -> None:
+        check(degree=self.degree, flit_bits=self.flit_bits)
+        check_range("levels", self.levels, 1, MAX_LEVELS)
+        check_range("timer_bits", self.timer_bits, 8, 48)
+
+    @property
+    def level_bits(self) -> int:
+        """Also those of a step, since a path has a switch for each level at most."""
+        return address_bits(self.levels + 1)
+
+    @property
+    def port_bits(self) -> int:
+        return address_bits(self.degree)
+
+    @property
+    def table_bits(self) -> int:
+        return 2 * self.level_bits + self.port_bits
+
+    def address(self, level: int, port: int, step: int) -> int:
+        return (level << self.port_bits | port) << self.level_bits | step
+
+
+def ocs_parameters(**chosen: int | None) -> OcsParameters:
+    """None, like leaving one out, asks for the default."""
+    return OcsParameters(**{name: value for name, value in chosen.items() if value is not None})
