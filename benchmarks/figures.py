@@ -5,9 +5,10 @@ Each trace needs layers 3, 7 and 12.
 
 import sys
 import warnings
-from collections.abc import Iterable
 from pathlib import Path
 from statistics import mean
+
+from tables import heading, row
 
 import relayfab
 
@@ -15,16 +16,6 @@ TOKENS_PER_NODE = 256
 HIDDEN = 7168
 POLICIES = ("minhop", "static", "baton")
 WINDOWS = (32, 64, 128, 256, 512)
-
-
-def heading(*cells: object) -> None:
-    print()
-    row(cells)
-    print("|---" * len(cells) + "|")
-
-
-def row(cells: Iterable[object]) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def workload(trace: str, layer: int, tokens_per_node: int = TOKENS_PER_NODE) -> relayfab.Workload:

@@ -1,6 +1,7 @@
 """Numba, set up for this model. With NUMBA_DISABLE_JIT=1 every kernel is plain Python."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they can do without reference counts, which cost more than they do.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+_COMPILED = re.compile(rb"relayfab_model\.kernel\.jit|\(Record\):")
 
 
 def step(function: Function) -> Function:
@@ -44,6 +46,6 @@ def _kernel_cache() -> str:
     digest = hashlib.sha256()
     for path in sorted(package.rglob("*.py")):
         source = path.read_bytes()
-        if path.parent.name == "spec" or b"relayfab_model.kernel" in source:
+        if path.parent.name in ("spec", "kernel") or _COMPILED.search(source):
             digest.update(source)
     return str(cache_folder("kernels", digest.hexdigest()[:16]))

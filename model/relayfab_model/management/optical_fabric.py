@@ -145,11 +145,11 @@ class OpticalFabric(Fabric):
         return Drives(frozenset(joined), stand_ins)
 
     def _follow_the_light(self) -> None:
-        columns(self._optical.at)["far"]["latency_cycles"] = 0
+        links = columns(self._optical.at)["far"]
+        nodes, ports, latencies = links["node"], links["port"], links["latency_cycles"]
+        latencies[:] = 0
         for near, far, place in self.optics.lit():
-            link = self._optical.at[near.node].far[near.port]
-            link.node, link.port = far
-            link.latency_cycles = self._latencies[place]
+            nodes[near], ports[near], latencies[near] = *far, self._latencies[place]
         self._resting = (self.cycle, b"")
 
     def _advance(self, cycles: int) -> None:
@@ -158,10 +158,7 @@ class OpticalFabric(Fabric):
         elif len(self._shares) > 1:  # one share must not get a link's time ahead of another
             cycles = min(cycles, int(self.clock.lookahead))
         for node, writes in list(self._writes.items()):
-            port = self._optical.at[node].ocs.controller.table
-            port.write, (port.address, entry) = 1, writes.popleft()
-            for name, value in entry._asdict().items():
-                setattr(port.entry, name, value)
+            self.controllers["table"][node] = (1, *writes.popleft())
             if not writes:
                 del self._writes[node]
         probe, start = self._no_probe, self.cycle

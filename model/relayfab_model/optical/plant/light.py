@@ -60,5 +60,5 @@ def follow(plant: Plant, start: End, states: States, damage: Damage = NO_DAMAGE)
         onward = None if state is None else switch.through(arrival.number, state)
         if onward is None:
             break
-        exits.append(arrival._replace(number=onward))
+        exits.append(Pin(True, arrival.device, onward))
     return LightPath(None, tuple(exits))
