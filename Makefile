@@ -31,6 +31,8 @@ lint: install
 
 benchmark: install
 	$(BIN)/python benchmarks/figures.py $(TRACES)
+	$(BIN)/python benchmarks/splitting.py
+	$(BIN)/python benchmarks/failures.py $(TRACES)
 
 clean:
 	rm -rf .venv .bootstrap out dist

@@ -90,6 +90,30 @@ def test_simulate_and_cosim_write_the_same_file(write, tmp_path):
     ]
 
 
+def test_topology_gives_its_groups_switches_and_edges(tmp_path):
+    line = "topology splittable:64,groups=32+16+16 --edges e --price 2x2=1,fibre=0"
+    line += " --price transceiver=0"
+    result = fields(line)
+    assert (result["nodes"], result["links"], result["optical"]["cost_usd"]) == (64, 256, 128)
+    assert result["groups"] == [[*range(32)], [*range(32, 48)], [*range(48, 64)]]
+    assert result["optical_switches"] == {"1x2": 0, "2x2": 128, "1x4": 0}
+    assert result["partitions"][0] == {"groups": "32+16+16", "crossed": ["split32.0-31"]}
+    assert np.bincount(np.loadtxt("e", int).ravel()).tolist() == [8] * 64
+    assert "32+16+16     split32.0-31" in invoke(line).stdout
+
+
+def test_groups_and_failures_are_shown_apart():
+    shared = "uniform --topology splittable:16,degree=4,groups=8+8 --tokens-per-node 4"
+    routed = invoke(f"route {shared} --policy baton --fail node:2 --fail node:9 --retrain").stdout
+    assert [row.split()[0] for row in routed.splitlines()[2:6:2]] == ["0-1,3-7", "8,10-15"]
+    assert "dead nodes: 2,9" in routed
+    line = f"simulate {shared} --fail node:2@50 --spares 1 --regroup 16 --switch-time 1us"
+    assert "\n  node 2 is dead\n" in invoke(line).stdout
+    result = fields(line)
+    assert (result["timeline"]["replays"], len(result["groups"])) == (1, 1)
+    assert result["damage"]["repaired_nodes"] == {"spare0": 2}
+
+
 def test_verilog_names_its_files_and_top():
     result = fields("verilog reducer --out 'a folder/[b]' --flit-bits 32")
     assert (result["top"], result["files"]) == (
@@ -124,6 +148,21 @@ def test_verilog_names_its_files_and_top():
         ("simulate uniform --topology ring:4 --activations islands", "not a .npy"),
         ("cosim uniform --topology ring:4 --simulator vcs", "icarus or verilator"),
         ("cosim uniform --topology ring:4 --node 4", "--node"),
+        ("topology splittable:64,groups=40+24 --edges kept", "nearest that work: 32+32"),
+        ("topology ring:4 --price 2x2", "2x2=0.5"),
+        ("topology ring:4 --price 3x3=1", "not '3x3'"),
+        ("topology ring:4 --loss 2x2=nan", "--loss 2x2 must be"),
+        ("topology ring:4 --radix 2 --edges kept", "--radix"),
+        ("topology ring:4 --spares -1", "--spares"),
+        ("topology ring:4 --fail link:0-1 --fail link:2-3 --edges kept", "partition the fabric"),
+        ("route uniform --topology ring:4 --retrain --link-weights kept", "no --link-weights"),
+        ("simulate uniform --topology ring:4 --regroup 2+2", "needs a splittable"),
+        ("simulate uniform --topology splittable:32 --regroup 20+12", "nearest"),
+        ("simulate uniform --topology ring:4 --switch-time 8", "with its unit"),
+        ("simulate uniform --topology ring:4 --fail node:1@5 --switch-time 9000ms", "the limit"),
+        ("verilog ocs --out v --cells 20", "not a parameter of the ocs"),
+        ("verilog relay --out v --levels 2", "not a parameter of the relay"),
+        ("verilog ocs --out v --topology splittable:64 --levels 1", "needs --levels 2"),
         ("verilog router --out v", "no unit 'router'"),
         ("verilog fabric --out v", "--topology"),
         ("verilog relay --out v --degree 0", "--degree"),

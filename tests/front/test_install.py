@@ -38,4 +38,5 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     result = json.loads(run("elsewhere/bin/relayfab", "demo", "--json", "--out", "demo"))
     assert (result["mismatches"], result["cycles"] > 500) == (0, True)
     assert result["routing"]["bottleneck"]["baton"] < result["routing"]["bottleneck"]["minhop"]
+    assert len(result["split"]["simulation"]["timeline"]["reconfigurations"]) == 2
     assert "module relayfab_fabric(" in (tmp_path / "demo" / "relayfab_fabric.v").read_text()

@@ -40,6 +40,8 @@ def run_tool(name, folder, *arguments):
         ("reducer", {}),
         ("relay", {}),
         ("relay", ONES),
+        ("ocs", {}),
+        ("ocs", {"degree": 1, "flit_bits": 32, "levels": 1, "timer_bits": 8}),
         ("fabric", {"topology": "mesh:3", "flit_bits": 48, "chunk_bytes": 30, "memory_latency": 2}),
     ],
 )
