@@ -94,8 +94,12 @@ def replay(traces: list[str], spares: int, number: int, case: Case) -> str:
     return "replayed" if result.timeline.replays else "not interrupted"
 
 
-def main(traces: list[str], each: Callable[..., Any]) -> None:
-    singles = {kind: [[part] for part in named] for kind, named in parts().items()}
+def alone() -> dict[str, list[Case]]:
+    return {kind: [[part] for part in named] for kind, named in parts().items()}
+
+
+def loads(traces: list[str], each: Callable[..., Any]) -> None:
+    singles = alone()
     sets, sample = random_sets(), partial(random.Random(0).sample, k=RETRAINED)
     some = {"links": sample(singles["link"]), "nodes": sample(singles["node"])}
     some["sets"] = sample(sets)
@@ -122,6 +126,9 @@ def main(traces: list[str], each: Callable[..., Any]) -> None:
     mixes = [mix for mix in (traces[:1], traces[1:]) if mix]
     row([f"{RANDOM_SETS:,} random sets", *(summary(mix, sets, {}) for mix in mixes)])
 
+
+def replays(traces: list[str], each: Callable[..., Any]) -> None:
+    singles, sets = alone(), random_sets()
     outcomes = ("replayed", "not interrupted", "refused", "wrong", "hung")
     heading("Failed in mid-batch", "Spares", *outcomes)
     for name, cases, spares in (
@@ -138,4 +145,5 @@ def main(traces: list[str], each: Callable[..., Any]) -> None:
 if __name__ == "__main__":
     quiet = partial(warnings.simplefilter, "ignore", relayfab.InputWarning)
     with ProcessPoolExecutor(initializer=quiet) as pool:
-        main(["uniform", *sys.argv[1:]], pool.map)
+        loads(["uniform", *sys.argv[1:]], pool.map)
+        replays(["uniform", *sys.argv[1:]], pool.map)
