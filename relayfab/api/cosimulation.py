@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Unpack
 
 from relayfab.api.export import VerilogResult, write_modules
-from relayfab.api.fixed_run import FixedRun
-from relayfab.api.managed_run import ManagedRun
 from relayfab.api.options import File, RunOptions
-from relayfab.api.run import SimulationResult
+from relayfab.api.runs.fixed import FixedRun
+from relayfab.api.runs.managed import ManagedRun
+from relayfab.api.runs.run import SimulationResult
 from relayfab.api.simulation import open_run
 from relayfab_hw.optical.fabric import Node, OpticalFabric
 from relayfab_hw.relay.fabric import Fabric

@@ -1,14 +1,11 @@
 """What the failures did, for every result that can have some."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-
-import numpy as np
 
 from relayfab_model.optical.network import Network
 from relayfab_model.topology.graph import Topology
-from relayfab_model.workload.batch import Batch
-from relayfab_model.workload.evacuation import evacuated, moved_experts
+from relayfab_model.workload.evacuation import dead_nodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,35 +18,26 @@ class DamageReport:
     """For each spare in use, the node that it has replaced."""
     moved_experts: tuple[tuple[int, int], ...]
     """(expert, its new home), for those that had no replica left."""
+    node_names: tuple[str, ...]
+    """By number, if a file named them."""
 
 
-class Evacuation:
-    """Moves each batch off the dead nodes, and remembers where the experts went."""
-
-    def __init__(self, network: Network) -> None:
-        self._network = network
-        self._moved: set[tuple[int, int]] = set()
-
-    def apply(self, batch: Batch, healthy: Topology, damaged: Topology) -> Batch:
-        after = evacuated(batch, healthy, _vacant(healthy, damaged), self._network.homes)
-        if after is not batch:
-            self._moved |= moved_experts(batch, after)
-        return after
-
-    def report(self, damaged: Topology, stand_ins: Mapping[int, int]) -> DamageReport | None:
-        if not self._network.failures:
-            return None
-        plant, vacant = self._network.plant, _vacant(self._network.healthy, damaged)
-        down = ((link.ends[0].node, link.ends[1].node) for link in damaged.links if not link.up)
-        return DamageReport(
-            vacant_nodes=tuple(sorted(vacant)),
-            dark_links=tuple(link for link in down if not vacant & set(link)),
-            repaired_nodes={
-                plant.name(plant.positions + spare): node for spare, node in stand_ins.items()
-            },
-            moved_experts=tuple(sorted(self._moved)),
-        )
-
-
-def _vacant(healthy: Topology, damaged: Topology) -> set[int]:
-    return set(np.flatnonzero((healthy.group_of >= 0) & (damaged.group_of < 0)).tolist())
+def damage_report(
+    network: Network,
+    damaged: Topology,
+    stand_ins: Mapping[int, int],
+    moved_experts: Collection[tuple[int, int]] = (),
+) -> DamageReport | None:
+    if not network.failures:
+        return None
+    plant, vacant = network.plant, dead_nodes(network.healthy, damaged)
+    down = ((link.ends[0].node, link.ends[1].node) for link in damaged.links if not link.up)
+    return DamageReport(
+        vacant_nodes=tuple(sorted(vacant)),
+        dark_links=tuple(link for link in down if not vacant & set(link)),
+        repaired_nodes={
+            plant.name(plant.positions + spare): node for spare, node in stand_ins.items()
+        },
+        moved_experts=tuple(sorted(moved_experts)),
+        node_names=plant.names,
+    )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from relayfab.api.damage import DamageReport, Evacuation
+from relayfab.api.damage import DamageReport, damage_report
 from relayfab.api.fitting import timeless_network_for
 from relayfab.api.options import File
 from relayfab_model.files import check_writable
@@ -16,6 +16,7 @@ from relayfab_model.optical.plant.layout import Layout
 from relayfab_model.optical.plant.partition import spell
 from relayfab_model.optical.plant.parts import CROSS
 from relayfab_model.progress import Progress, silent
+from relayfab_model.spec.errors import warn
 from relayfab_model.topology.edge_list import write_edge_list
 from relayfab_model.topology.groups import group_alone
 from relayfab_model.topology.spectrum import ramanujan_bound, second_eigenvalue
@@ -85,6 +86,10 @@ def topology(
 
     progress("following the light", 0, 0)
     groups = [group_alone(graph, index).topology for index in range(len(graph.groups))]
+    path = budget.worst_path(plant, losses, repaired=False)
+    repaired = budget.worst_path(plant, losses, repaired=True) if plant.spares else None
+    if (margin_db := (repaired or path).margin_db) < 0:
+        warn(f"the worst light path is {-margin_db:.2f} dB over the loss budget; see --loss")
     return TopologyResult(
         nodes=graph.nodes,
         links=len(graph.arcs.tail) // 2,
@@ -97,14 +102,12 @@ def topology(
         spares=plant.spares,
         optical_switches=plant.switch_counts,
         partitions=tuple(_setting(Layout(plant, each)) for each in listed_partitions(layout)),
-        light_path=budget.worst_path(plant, losses, repaired=False),
-        repaired_light_path=budget.worst_path(plant, losses, repaired=True)
-        if plant.spares
-        else None,
+        light_path=path,
+        repaired_light_path=repaired,
         optical=budget.bill(budget.optical_parts(plant), prices, powers),
         packet_switched=budget.bill(packet_parts, prices, powers),
         assumptions={"price_usd": prices, "power_watts": powers, "loss_db": losses},
-        damage=Evacuation(network).report(graph, network.stand_ins),
+        damage=damage_report(network, graph, network.stand_ins),
     )
 
 

@@ -5,7 +5,8 @@ from os import PathLike
 from typing import Any
 
 from relayfab.api.options import File, relay_options
-from relayfab_model.optical.network import Network, load_network
+from relayfab_model.optical.load import load_network
+from relayfab_model.optical.network import Network
 from relayfab_model.progress import Progress
 from relayfab_model.routing.policies import depth_limit_for, largest_tree
 from relayfab_model.routing.router import Router

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab.api.damage import DamageReport, Evacuation
+from relayfab.api.damage import DamageReport, damage_report
 from relayfab.api.fitting import router_for, timeless_network_for
 from relayfab.api.options import File
 from relayfab_model.files import check_writable, replacing
@@ -19,6 +19,7 @@ from relayfab_model.routing.tree_file import write_trees
 from relayfab_model.routing.weights import save_weights
 from relayfab_model.spec.errors import warn
 from relayfab_model.workload.batch import Batch
+from relayfab_model.workload.evacuation import Evacuation
 from relayfab_model.workload.workload import Batches, Traffic
 
 
@@ -122,7 +123,7 @@ def route(
         if file is not None:
             check_writable(Path(file))
     network = timeless_network_for(topology, {"fail": fail, "spares": spares})
-    graph, evacuation = network.topology, Evacuation(network)
+    graph, evacuation = network.topology, Evacuation(network.homes)
     if len(graph.rates_gbits_per_s) > 1:
         warn("the links' rates differ, and routing treats them as equal")
     options = {"depth_limit": depth_limit, "link_weights": link_weights, "retrain": retrain}
@@ -156,5 +157,5 @@ def route(
         links=np.column_stack([arcs.tail, arcs.head]),
         loads=tally.loads,
         groups=tally.groups(),
-        damage=evacuation.report(graph, network.stand_ins),
+        damage=damage_report(network, graph, network.stand_ins, evacuation.moved),
     )

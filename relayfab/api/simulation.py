@@ -3,10 +3,10 @@
 from typing import Unpack
 
 from relayfab.api.fitting import network_for
-from relayfab.api.fixed_run import FixedRun
-from relayfab.api.managed_run import ManagedRun
 from relayfab.api.options import File, RunOptions, check_names
-from relayfab.api.run import SimulationResult
+from relayfab.api.runs.fixed import FixedRun
+from relayfab.api.runs.managed import ManagedRun
+from relayfab.api.runs.run import SimulationResult
 from relayfab_model.progress import Progress, silent
 from relayfab_model.workload.workload import Traffic
 
@@ -25,7 +25,7 @@ def open_run(
     check_names(options, RunOptions)
     network = network_for(topology, options)
     options = options | {"switch_time": options.get("switch_time") or default_switch_time}
-    kind = ManagedRun if network.changes_in_use else FixedRun
+    kind = ManagedRun if network.needs_controllers else FixedRun
     return kind(workload, network, options, payloads, progress)
 
 

@@ -34,7 +34,7 @@ from relayfab.cli.json_output import fields_of, print_json
 
 if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult
-    from relayfab.api.run import SimulationResult
+    from relayfab.api.runs.run import SimulationResult
 
 app = typer.Typer(
     add_completion=False,

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from relayfab.api.damage import DamageReport
     from relayfab.api.export import VerilogResult
     from relayfab.api.routing import GroupLoad, RouteResult
-    from relayfab.api.run import SimulationResult
+    from relayfab.api.runs.run import SimulationResult
 
 _MISMATCHES_SHOWN = 8
 _MOVES_SHOWN = 8
@@ -54,12 +54,18 @@ def _show_by_group(headings: list[str], rows: list[tuple[Sequence[int], list[str
 def show_damage(damage: "DamageReport | None") -> None:
     if damage is None:
         return
-    links = ", ".join(f"{u}-{v}" for u, v in damage.dark_links)
-    repairs = ", ".join(f"{spare} for node {at}" for spare, at in damage.repaired_nodes.items())
-    moves = [f"{expert} to node {home}" for expert, home in damage.moved_experts]
+
+    def name(node: int) -> str:
+        return printable(damage.node_names[node]) if damage.node_names else str(node)
+
+    links = ", ".join(f"{name(u)}-{name(v)}" for u, v in damage.dark_links)
+    repairs = ", ".join(
+        f"{spare} for node {name(at)}" for spare, at in damage.repaired_nodes.items()
+    )
+    moves = [f"{expert} to node {name(home)}" for expert, home in damage.moved_experts]
     moves[_MOVES_SHOWN:] = [f"and {len(moves) - _MOVES_SHOWN} more"] * (len(moves) > _MOVES_SHOWN)
     lines = {
-        "dead nodes": spans(damage.vacant_nodes),
+        "dead nodes": ", ".join(map(name, damage.vacant_nodes)),
         "dark links": links,
         "repaired": repairs,
         "experts moved": ", ".join(moves),
@@ -118,10 +124,9 @@ def show_changes(result: "SimulationResult") -> None:
         return
     for change in timeline.reconfigurations:
         dark = f"dark at cycle {change.dark_cycle:,}, resumed at {change.resumed_cycle:,}"
-        print(
-            f"{change.cause}: {dark if change.resumed_cycle > 0 else 'at power-up'}, "
-            f"as {' + '.join(map(spans, change.groups))} in epoch {change.epoch}"
-        )
+        when = dark if change.resumed_cycle > 0 else "at power-up"
+        sizes = "+".join(str(len(group)) for group in change.groups)
+        print(f"{change.cause}: {when}, as {sizes} nodes in epoch {change.epoch}")
         for fault in change.faults:
             print(printable(f"  {fault}"))
     repeated = sum(each.outcome == "repeated" for each in timeline.attempts)

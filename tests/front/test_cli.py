@@ -106,12 +106,18 @@ def test_groups_and_failures_are_shown_apart():
     shared = "uniform --topology splittable:16,degree=4,groups=8+8 --tokens-per-node 4"
     routed = invoke(f"route {shared} --policy baton --fail node:2 --fail node:9 --retrain").stdout
     assert [row.split()[0] for row in routed.splitlines()[2:6:2]] == ["0-1,3-7", "8,10-15"]
-    assert "dead nodes: 2,9" in routed
+    assert "dead nodes: 2, 9" in routed
     line = f"simulate {shared} --fail node:2@50 --spares 1 --regroup 16 --switch-time 1us"
     assert "\n  node 2 is dead\n" in invoke(line).stdout
     result = fields(line)
     assert (result["timeline"]["replays"], len(result["groups"])) == (1, 1)
     assert result["damage"]["repaired_nodes"] == {"spare0": 2}
+
+
+def test_damage_is_shown_in_the_files_own_names(write):
+    write("t.edges", "1 2\n2 3\n3 4\n4 1\n1 3\n")
+    shown = invoke("topology t.edges --fail node:4 --fail link:1-2").stdout
+    assert "dead nodes: 4\ndark links: 1-2\n" in shown
 
 
 def test_verilog_names_its_files_and_top():

@@ -8,7 +8,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import named, read, select, table, total
-from relayfab_hw.optical import layouts
+from relayfab_hw.optical import structures
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import optical, wire
 from relayfab_model.spec.optical import FaultKind, OcsParameters, State
@@ -17,18 +17,18 @@ from relayfab_model.spec.optical import FaultKind, OcsParameters, State
 def management_members(parameters: OcsParameters) -> dict[str, wiring.Member]:
     """What software and the switches see of a controller."""
     return {
-        "change": In(layouts.change_layout(parameters)),
-        "table": In(layouts.table_layout(parameters)),
-        "timeouts": In(layouts.timeouts_layout(parameters)),
+        "change": In(structures.change_layout(parameters)),
+        "table": In(structures.table_layout(parameters)),
+        "timeouts": In(structures.timeouts_layout(parameters)),
         "proceed": In(1),
         "host_busy": In(1),
         "state": Out(optical.STATE_BITS),
         "drained": Out(1),
         "drain_timed_out": Out(1),
         "discarded": Out(wire.COUNTER_BITS),
-        "fault": Out(layouts.FAULT).array(parameters.degree),
-        "drive": Out(layouts.drive_layout(parameters)),
-        "map": Out(layouts.MAPPING).array(parameters.degree),
+        "fault": Out(structures.FAULT).array(parameters.degree),
+        "drive": Out(structures.drive_layout(parameters)),
+        "map": Out(structures.MAPPING).array(parameters.degree),
         "flush": Out(1),
         "epoch": Out(wire.EPOCH.bits),
         "port_enable": Out(parameters.degree),
@@ -60,7 +60,7 @@ class Controller(Unit):
                 "link_ready": Out(degree),
             }
         )
-        self._current = Signal(layouts.change_layout(parameters), name="current")
+        self._current = Signal(structures.change_layout(parameters), name="current")
         self._heard, self._fresh, self._confirmed, self._peer_running = (
             Signal(degree, name=name)
             for name in ("any_heard", "fresh", "confirmed", "peer_running")
@@ -173,7 +173,7 @@ class Controller(Unit):
         parameters = self._parameters
         port, step = Signal(parameters.port_bits), Signal(parameters.level_bits)
         fetched, settled = Signal(), Signal()
-        written = Cat(self.table[name] for name in layouts.ENTRY_FIELDS)
+        written = Cat(self.table[name] for name in structures.ENTRY_FIELDS)
         ram = table(
             m,
             "entries",
@@ -183,7 +183,7 @@ class Controller(Unit):
             value=written,
         )
         stored = read(m, ram, Cat(step, port, self._current.level), when=~fetched)
-        entry = data.View(data.StructLayout(layouts.ENTRY_FIELDS), stored)
+        entry = data.View(data.StructLayout(structures.ENTRY_FIELDS), stored)
         with m.If(self.state == State.DARK):
             m.d.sync += [port.eq(0), step.eq(0), fetched.eq(0)]
         with m.Elif(self.state == State.CONFIRM):

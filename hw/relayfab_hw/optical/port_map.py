@@ -5,7 +5,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import named, select
-from relayfab_hw.optical.layouts import MAPPING
+from relayfab_hw.optical.structures import MAPPING
 from relayfab_hw.relay.relay import link_layout
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import optical, wire

@@ -1,6 +1,7 @@
 """Puts the controllers' fault registers into words, with the switches' names."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from relayfab_model.optical.plant.layout import Layout
@@ -17,11 +18,15 @@ class Report(NamedTuple):
     heard: End
 
 
-def explain(layout: Layout, reports: list[Report], dead: set[int]) -> list[str]:
-    """`dead` is the positions whose nodes have stopped answering."""
+def explain(layout: Layout, reports: list[Report], dead: Mapping[int, int]) -> list[str]:
+    """`dead` is the positions whose nodes are of no more use, each with its node."""
     plant = layout.plant
-    lines = [f"node {plant.name(position)} is dead" for position in sorted(dead)]
-    reports = [report for report in reports if layout.far[report.end].node not in dead]
+    lines = [
+        f"node {plant.name(node)} is dead"
+        if node == position
+        else f"{plant.name(node)}, for node {plant.name(position)}, is dead or gets no light"
+        for position, node in dead.items()
+    ]
     strangers = [each for each in reports if each.kind in (FaultKind.STUCK, FaultKind.MISCABLED)]
     for switch in sorted({each.switch for each in strangers if each.kind == FaultKind.STUCK}):
         lines.append(f"switch {plant.switches[switch].name} is stuck in the wrong state")
@@ -35,7 +40,7 @@ def explain(layout: Layout, reports: list[Report], dead: set[int]) -> list[str]:
     crossings = Counter(switch for end in dark for switch in layout.paths[end].switches)
     for end in dark:
         shared = [switch for switch in layout.paths[end].switches if crossings[switch] > 1]
-        cause = f": {_switches(layout, shared)} passes no light" if shared else ""
+        cause = f": {_switches(layout, shared)} has failed" if shared else ""
         lines.append(
             f"link {plant.name(end.node)}-{plant.name(layout.far[end].node)} is dark{cause}"
         )

@@ -97,9 +97,10 @@ class OpticalFabric(Fabric):
         due = [(self.cycle + (failure.cycle or 0), failure) for failure in failures]
         self._failures = deque(sorted([*self._failures, *due], key=lambda each: each[0]))
 
-    @property
-    def failures_to_come(self) -> list[Failure]:
-        return [failure for _, failure in self._failures]
+    def cancel_failures(self) -> list[Failure]:
+        """Returns those that have not happened."""
+        pending, self._failures = self._failures, deque()
+        return [failure for _, failure in pending]
 
     def write_table(self, node: int, table: Table) -> None:
         """An entry a cycle."""
@@ -134,7 +135,8 @@ class OpticalFabric(Fabric):
     def _drives(self) -> Drives:
         """A split's line is the OR of its block's nodes', so a dead node does not let it go."""
         plant, current = self.plant, self.controllers["current"]
-        split = self.controllers["drive_split"][: plant.positions]
+        split = np.zeros(plant.positions, np.int64)
+        np.bitwise_or.at(split, current["position"], self.controllers["drive_split"])
         joined = (
             range(block * size, (block + 1) * size)
             for level, size in enumerate(plant.group_sizes[1:])

@@ -72,7 +72,7 @@ class Schedule:
         self._fabric, self._network, self._work, self._progress = fabric, network, work, progress
         self.supervisor = Supervisor(fabric, network.layouts[0])
         self._attempts: list[Attempt] = []
-        self._under_way = self.origin = 0
+        self._under_way = self.origin = self.cycles = 0
 
     def run(self) -> None:
         fabric, layouts, failures = self._fabric, self._network.layouts, self._network.failures
@@ -88,11 +88,20 @@ class Schedule:
                 stage.changing = bool(stage.busy)
             serving = [self._serve(stage, index) for index in range(len(layout.partition))]
             self._together([*serving, self._regroup(stage)])
-        for failure in fabric.failures_to_come:
+        self.cycles = self._now
+        for failure in fabric.cancel_failures():
             warn(f"--fail {failure.text} never happened: the run ended at cycle {self.cycles}")
+        if any(each.cycle is not None for each in failures):
+            self._together([self._last_look(group) for group in self.supervisor.layout.partition])
+
+    def _last_look(self, group: range) -> Steps:
+        """A part can fail after its group's last batch, and still belongs in the report."""
+        while self._now <= self.cycles + self._fabric.longest_delay:
+            yield
+        yield from self.supervisor.mend(group)
 
     @property
-    def cycles(self) -> int:
+    def _now(self) -> int:
         return self._fabric.cycle - self.origin
 
     @property
@@ -128,7 +137,8 @@ class Schedule:
     def _serve(self, stage: _Stage, index: int) -> Steps:
         group, layers = stage.layout.partition[index], self._work.layers
         kept, done = group not in stage.busy, 0
-        while done < layers or (kept and stage.changing):
+        tokens = 0
+        while done < layers or (kept and stage.changing and tokens):
             yield from self.supervisor.mend(group)
             if stage.following and not kept and done == layers - 1:
                 # Asked while the last batch runs, so that the controllers have to drain it.
@@ -137,18 +147,21 @@ class Schedule:
                 )
                 stage.requested_cycle = stage.requested_cycle or self._fabric.cycle
             self._under_way += 1
-            done += yield from self._attempt(stage, group, done)
+            attempt = yield from self._attempt(stage, group, done)
+            self._attempts.append(attempt)
+            done += attempt.outcome != "abandoned"
+            tokens += attempt.tokens
             self._under_way -= 1
         stage.busy.discard(group)
 
-    def _attempt(self, stage: _Stage, group: range, done: int) -> Generator[None, None, bool]:
+    def _attempt(self, stage: _Stage, group: range, done: int) -> Generator[None, None, Attempt]:
         supervisor, work = self.supervisor, self._work
         layout, topology = supervisor.layout, supervisor.topology(group)
         index, epoch = layout.partition.index(group), supervisor.epoch(group)
         job = work.prepare(
             done % work.layers, layout, topology, index, supervisor.seats(group), epoch
         )
-        exchange, start = job.exchange, self.cycles
+        exchange, start = job.exchange, self._now
         self._fabric.attach(exchange.seats, exchange.memory)
         figures: dict[str, int] = {}
         exchange.start_dispatch()
@@ -163,20 +176,17 @@ class Schedule:
             figures["bound_cycles"] = int(exchange.bounds.max(initial=0))
             if done < work.layers:
                 job.keep_results()
-        self._attempts.append(
-            Attempt(
-                stage=stage.number,
-                nodes=topology.groups[index],
-                layer=exchange.batch.layer,
-                epoch=epoch,
-                tokens=exchange.batch.tokens,
-                start_cycle=start,
-                end_cycle=self.cycles,
-                outcome="abandoned" if not whole else "done" if done < work.layers else "repeated",
-                **(figures if whole else {}),
-            )
+        return Attempt(
+            stage=stage.number,
+            nodes=topology.groups[index],
+            layer=exchange.batch.layer,
+            epoch=epoch,
+            tokens=exchange.batch.tokens,
+            start_cycle=start,
+            end_cycle=self._now,
+            outcome="abandoned" if not whole else "done" if done < work.layers else "repeated",
+            **(figures if whole else {}),
         )
-        return whole
 
     def _phase(self, exchange: Exchange, group: range) -> Generator[None, None, bool]:
         """False if a fault comes first."""

@@ -115,27 +115,24 @@ class Supervisor:
         }
         known_down = self._down if layout is self.layout else set()
         for position in set(positions) - self.vacant:
-            seat, ends = (
-                self._seats[position],
-                (End(position, p) for p in self._plant.ports[position]),
-            )
+            seat = int(self._seats[position])
+            ends = (End(position, port) for port in self._plant.ports[position])
             usable = [
                 end.port
                 for end in ends
                 if end not in known_down and layout.far[end].node not in self.vacant
             ]
-            fields = {
-                "valid": 1,
-                "level": level_of[position],
-                "position": position,
-                "spare": seat != position,
-                "ports": sum(1 << port for port in usable),
-                "epoch": epoch,
-                "abort": abort,
-                "settle": settle,
-            }
-            for name, value in fields.items():
-                self._controllers["change"][name][seat] = value
+            self._ask(
+                seat,
+                valid=1,
+                level=level_of[position],
+                position=position,
+                spare=seat != position,
+                ports=sum(1 << port for port in usable),
+                epoch=epoch,
+                abort=abort,
+                settle=settle,
+            )
 
     def _until_running(self, positions: Sequence[int]) -> Steps:
         yield
@@ -188,17 +185,15 @@ class Supervisor:
             noticed = self._fabric.cycle
             while self._fabric.cycle <= noticed + self._fabric.longest_delay:  # for the far ends
                 yield
-            silent = self._controllers["state"][self._seats] == OFF
-            dead = {position for position in group if silent[position]} - self.vacant
-            reports = self._reports(group)
+            dead, far = self._useless_nodes(group), self.layout.far
+            reports = [
+                report
+                for report in self._reports(group)
+                if not {report.end.node, far[report.end].node} & dead.keys()
+            ]
             faults = explain(self.layout, reports, dead)
-            for end in (report.end for report in reports):
-                if self.layout.far[end].node not in dead:
-                    self._down |= {end, self.layout.far[end]}
-            repaired = sorted(dead)[: len(self._spares)]
-            for position in repaired:
-                self._seats[position] = self._spares.pop(0)
-            self.vacant |= dead - set(repaired)
+            self._down |= {end for report in reports for end in (report.end, far[report.end])}
+            repaired = self._replace(dead)
             self.topology(group)  # refuses a group that is in pieces
 
             yield from self._load_tables(repaired)
@@ -218,6 +213,32 @@ class Supervisor:
                     discarded_flits=int(np.maximum(0, self._discarded(group) - discarded).sum()),
                 )
             )
+
+    def _useless_nodes(self, group: range) -> dict[int, int]:
+        """By position: those that do not answer, and spares that have no link."""
+        silent, alone = self._controllers["state"] == OFF, self._controllers["port_enable"] == 0
+        seats = {position: int(self._seats[position]) for position in group}
+        return {
+            position: node
+            for position, node in seats.items()
+            if position not in self.vacant and (silent[node] or (alone[node] and node != position))
+        }
+
+    def _replace(self, dead: dict[int, int]) -> list[int]:
+        """Returns the positions that get a spare."""
+        repaired = list(dead)[: len(self._spares)]
+        for position, node in dead.items():
+            # A spare that still answers must let go of the position's switches.
+            self._ask(node, valid=1, abort=1, spare=0, level=0, ports=0, settle=0)
+            if position in repaired:
+                self._seats[position] = self._spares.pop(0)
+            else:
+                self.vacant.add(position)
+        return repaired
+
+    def _ask(self, node: int, **change: int) -> None:
+        for name, value in change.items():
+            self._controllers["change"][name][node] = value
 
     def _discarded(self, group: range) -> NDArray[np.int64]:
         counts: NDArray[np.int64] = self._controllers["discarded"][self.seats(group)]

@@ -26,12 +26,12 @@ class Failure:
     """Counted from the first dispatch. None is before the fabric starts."""
 
 
-def read_failures(texts: str | Sequence[str], layout: Layout) -> tuple[Failure, ...]:
+def read_failures(texts: Sequence[str], layout: Layout) -> tuple[Failure, ...]:
     """Links are named as they are in `layout`."""
     failures: list[Failure] = []
-    for text in [texts] if isinstance(texts, str) else texts:
+    for text in texts:
         try:
-            failures.append(_read(str(text).strip(), layout, total_damage(failures)))
+            failures.append(_read(text.strip(), layout, total_damage(failures)))
         except InputError as error:
             raise InputError(f"--fail {text}: {error}") from None
     return tuple(failures)
@@ -58,9 +58,12 @@ def _read(text: str, layout: Layout, earlier: Damage) -> Failure:
         if cycle:
             raise InputError("fibres are miscabled from the start, so this takes no @CYCLE")
         return replace(failure, damage=_exchanged_fibres(what, plant, earlier))
-    name, stated, home = what.partition(",home=")
+    name, stated, home_name = what.partition(",home=")
     node = _node(name, plant, plant.nodes)
-    homes = {node: _node(home, plant, plant.positions)} if stated else {}
+    homes = {node: _node(home_name, plant, plant.positions)} if stated else {}
+    for home in homes.values():
+        if home == node or not any(node in group and home in group for group in layout.partition):
+            raise InputError("the new home must be another node of the same group")
     return replace(failure, damage=Damage(dead_nodes=frozenset([node])), homes=homes)
 
 

@@ -1,24 +1,13 @@
-"""Everything that a user says about the fabric: its plant, its partitions and its failures."""
+"""A plant, the partitions that it is to be in, and the failures that befall it."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 
-from relayfab_model.optical.failures import Failure, read_failures, total_damage
+from relayfab_model.optical.failures import Failure, total_damage
 from relayfab_model.optical.plant.layout import Layout
-from relayfab_model.optical.plant.partition import check_sizes, place, read_sizes
-from relayfab_model.optical.plant.parts import Medium, Plant, plain_plant
-from relayfab_model.optical.plant.spares import with_spares
-from relayfab_model.optical.plant.splittable import splittable_plant
-from relayfab_model.spec.errors import InputError, warn
-from relayfab_model.topology import lifts
-from relayfab_model.topology.graph import Topology, check_size
-from relayfab_model.topology.load import link_defaults, load_topology
-
-DEFAULT_SMALLEST = 16
+from relayfab_model.optical.plant.parts import Plant
+from relayfab_model.spec.wiring import End
+from relayfab_model.topology.graph import Topology
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +27,12 @@ class Network:
         return self.given or self.layouts[0].healthy
 
     @property
-    def changes_in_use(self) -> bool:
-        """Whether the fabric needs its controllers."""
-        return len(self.layouts) > 1 or any(each.cycle is not None for each in self.failures)
+    def needs_controllers(self) -> bool:
+        """It changes in use, or has a bad switch for them to find."""
+        return len(self.layouts) > 1 or any(
+            each.cycle is not None or each.damage.switches or each.damage.recabled
+            for each in self.failures
+        )
 
     @property
     def homes(self) -> dict[int, int]:
@@ -48,10 +40,17 @@ class Network:
 
     @cached_property
     def stand_ins(self) -> dict[int, int]:
-        """The living spares take the dead positions, in the order that those die."""
-        positions, dead = self.plant.positions, self._dead_nodes
-        spares = [spare for spare in range(self.plant.spares) if positions + spare not in dead]
-        return dict(zip(spares, [node for node in dead if node < positions], strict=False))
+        """Each dead position, in order of death, takes the next spare that lives and gets light."""
+        plant, dead, damage = self.plant, self._dead_nodes, total_damage(self.failures)
+        spares = (spare for spare in range(plant.spares) if plant.positions + spare not in dead)
+        stand_ins: dict[int, int] = {}
+        for position in (node for node in dead if node < plant.positions):
+            ends = {End(position, port) for port in plant.ports[position]}
+            for spare in spares:
+                if not ends <= self.layouts[0].unlit(damage, stand_ins | {spare: position}):
+                    stand_ins[spare] = position
+                    break
+        return stand_ins
 
     @property
     def _dead_nodes(self) -> list[int]:
@@ -76,81 +75,3 @@ class Network:
     def damaged(self, layout: Layout) -> Topology:
         down = layout.unlit(total_damage(self.failures), self.stand_ins)
         return layout.topology(down, self.vacant)
-
-
-def load_network(
-    description: str | PathLike[str] | Topology,
-    *,
-    latency: str | None = None,
-    rate: str | None = None,
-    spares: int = 0,
-    fail: str | Sequence[str] = (),
-    regroup: str | Sequence[str] = (),
-) -> Network:
-    later = [read_sizes(text) for text in ([regroup] if isinstance(regroup, str) else regroup)]
-    given = None
-    if _is_splittable(description):
-        arguments = str(description).partition(":")[2]
-        plant, first = _splittable(arguments, later, Medium(*link_defaults(latency, rate)))
-    elif later:
-        raise InputError("--regroup needs a splittable topology, such as splittable:64")
-    else:
-        given = (
-            description
-            if isinstance(description, Topology)
-            else load_topology(description, latency=latency, rate=rate)
-        )
-        plant, first = plain_plant(given), [given.nodes]
-    plant = with_spares(plant, spares)
-    layouts = tuple(Layout(plant, place(sizes)) for sizes in (first, *later))
-    return Network(layouts, read_failures(fail, layouts[0]), given)
-
-
-def _is_splittable(description: object) -> bool:
-    return (
-        isinstance(description, str)
-        and description.partition(":")[0] == "splittable"
-        and not Path(description).is_file()
-    )
-
-
-def _splittable(arguments: str, later: list[list[int]], medium: Medium) -> tuple[Plant, list[int]]:
-    plain = arguments.replace(" ", "").lower()
-    if not re.fullmatch(r"\d{1,18}(,(degree|seed|smallest)=\d{1,18}|,groups=[^,]*)*", plain):
-        raise InputError(
-            f"cannot read splittable:{arguments}; write it as in "
-            "splittable:64,groups=32+16+16,degree=8,smallest=16,seed=0"
-        )
-    size, *pairs = plain.split(",")
-    options = dict(pair.split("=", 1) for pair in pairs)
-    nodes, degree = int(size), int(options.get("degree", 8))
-    check_size(nodes)
-    if not 2 <= degree < nodes or nodes * degree % 2:
-        raise InputError(
-            f"a splittable expander needs a degree from 2 to one less than its {nodes} nodes, and "
-            f"one of the two even, not {degree}; write, say, "
-            f"splittable:{max(nodes, 3)},degree={min(8, max(2, (nodes // 2 - 1) // 2 * 2))}"
-        )
-    check_size(nodes, nodes * degree // 2)
-
-    allowed = lifts.group_sizes(nodes, degree)
-    if "smallest" in options:
-        if int(options["smallest"]) not in allowed:
-            raise InputError(
-                f"with {nodes} nodes of degree {degree}, the smallest group can be "
-                f"{' or '.join(map(str, allowed))}, not {options['smallest']}"
-            )
-        allowed = allowed[allowed.index(int(options["smallest"])) :]
-    first = read_sizes(options.get("groups", size))
-    for sizes in (first, *later):
-        check_sizes(sizes, allowed)
-    smallest = allowed[0] if "smallest" in options else _default_smallest(allowed)
-    if (needed := min(min(sizes) for sizes in (first, *later))) < smallest:
-        warn(f"groups of {needed} need more switches than the default cabling: smallest={needed}")
-        smallest = needed
-    return splittable_plant(nodes, degree, int(options.get("seed", 0)), smallest, medium), first
-
-
-def _default_smallest(allowed: list[int]) -> int:
-    """A small fabric still gets one level, if its degree leaves room."""
-    return min(size for size in allowed if size >= min(DEFAULT_SMALLEST, allowed[-2:][0]))

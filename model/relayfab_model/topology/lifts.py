@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.topology import families
-from relayfab_model.topology.spectrum import adjacency, ramanujan_bound
+from relayfab_model.topology.spectrum import adjacency, eigenvalues, one_thread, ramanujan_bound
 
 _DRAWS = 256
 _ATTEMPTS = 64
@@ -33,7 +33,8 @@ def group_sizes(nodes: int, degree: int) -> list[int]:
 def edges(nodes: int, degree: int, seed: int) -> NDArray[np.int64]:
     """[edges, 2]. In a lift, those that end in the lower copy come first, in the half's order."""
     if len(group_sizes(nodes, degree)) == 1:
-        return _base(nodes, degree, seed)
+        with one_thread():
+            return _base(nodes, degree, seed)
     half = nodes // 2
     u, v = edges(half, degree, seed).T
     shift = crossed(nodes, degree, seed) * half
@@ -54,8 +55,9 @@ def crossed(nodes: int, degree: int, seed: int) -> NDArray[np.bool_]:
     tried = []
     for attempt in range(_ATTEMPTS):
         chosen = np.argsort([stream.random() for _ in below], kind="stable") < count
-        chosen = _improved(half, below, degree, chosen, stream)
-        excess = _excess(np.linalg.eigvalsh(adjacency(half, below, 1 - 2 * chosen)), degree)
+        with one_thread():
+            chosen = _improved(half, below, degree, chosen, stream)
+        excess = _excess(eigenvalues(adjacency(half, below, 1 - 2 * chosen)), degree)
         tried.append((excess, attempt, chosen))
         if not excess:
             break
@@ -67,8 +69,8 @@ def _effort(nodes: int, most: int) -> int:
     return max(1, min(most, (1 << 32) // nodes**3))
 
 
-def _excess(eigenvalues: NDArray[np.floating], degree: int) -> float:
-    return max(0.0, round(np.abs(eigenvalues).max() - ramanujan_bound(degree) - _TOLERANCE, 6))
+def _excess(spectrum: NDArray[np.floating], degree: int) -> float:
+    return max(0.0, round(np.abs(spectrum).max() - ramanujan_bound(degree) - _TOLERANCE, 6))
 
 
 def _walks(matrix: NDArray[np.float64], degree: int) -> tuple[float, NDArray[np.float64]]:
@@ -85,7 +87,7 @@ def _base(nodes: int, degree: int, seed: int) -> NDArray[np.int64]:
         _, links = families.expander(nodes, degree, seed * _DRAWS + draw)
         pairs = np.array(sorted(sorted(link[:2]) for link in links))
         matrix = adjacency(nodes, pairs)
-        excess = _excess(np.linalg.eigvalsh(matrix)[:-1], degree)
+        excess = _excess(eigenvalues(matrix)[:-1], degree)
         drawn.append((excess, _walks(matrix, degree)[0], draw, pairs))
         if not min(drawn)[0] and len(drawn) >= _effort(8 * nodes, _DRAWS):
             break

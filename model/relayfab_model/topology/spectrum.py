@@ -1,11 +1,27 @@
 """Eigenvalues of the adjacency matrix: how well a graph expands."""
 
 import math
+from contextlib import AbstractContextManager
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from relayfab_model.topology.graph import Topology
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """On a busy machine, BLAS's threads spend a hundred times longer waiting than working."""
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1)
+    return limit
+
+
+def eigenvalues(matrix: NDArray[np.float64]) -> NDArray[np.floating]:
+    with one_thread():
+        return np.linalg.eigvalsh(matrix)
 
 
 def adjacency(
@@ -24,4 +40,4 @@ def ramanujan_bound(degree: int) -> float:
 def second_eigenvalue(topology: Topology) -> float:
     arcs = topology.arcs
     edges = np.column_stack([arcs.tail, arcs.head])[arcs.tail < arcs.head]
-    return float(np.linalg.eigvalsh(adjacency(topology.nodes, edges))[-2])
+    return float(eigenvalues(adjacency(topology.nodes, edges))[-2])

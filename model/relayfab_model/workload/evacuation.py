@@ -4,19 +4,36 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.errors import warn
 from relayfab_model.topology.graph import Topology
 from relayfab_model.workload.batch import Batch, lay_out
 from relayfab_model.workload.placement import Placement
 from relayfab_model.workload.trace import NO_EXPERT, Layer
 
 
-def evacuated(
+def dead_nodes(healthy: Topology, damaged: Topology) -> set[int]:
+    return set(np.flatnonzero((healthy.group_of >= 0) & (damaged.group_of < 0)).tolist())
+
+
+class Evacuation:
+    """`homes` is where the user wants a dead node's experts. `moved` gathers (expert, new home)."""
+
+    def __init__(self, homes: Mapping[int, int]) -> None:
+        self._homes = homes
+        self.moved: set[tuple[int, int]] = set()
+
+    def apply(self, batch: Batch, healthy: Topology, damaged: Topology) -> Batch:
+        """`batch` was laid on `healthy`. Its rows stay as they are, so no token is lost."""
+        if not (dead := dead_nodes(healthy, damaged)):
+            return batch
+        after = _evacuated(batch, healthy, dead, self._homes)
+        self.moved |= _holdings(after) - _holdings(batch)
+        return after
+
+
+def _evacuated(
     batch: Batch, healthy: Topology, dead: Collection[int], homes: Mapping[int, int]
 ) -> Batch:
-    """`batch` was laid on `healthy`. Its rows stay as they are, so no token is lost."""
-    if not dead:
-        return batch
     sources, experts = batch.sources.copy(), np.full_like(batch.replicas, NO_EXPERT)
     placements = []
     for group, placement in zip(healthy.groups, batch.placements, strict=True):
@@ -28,11 +45,13 @@ def evacuated(
         sources[stranded] = np.resize(living, stranded.sum())
         for node in sorted(homes.keys() & set(group) & set(dead)):
             if homes[node] not in living:
-                raise InputError(
+                warn(
                     f"the experts of node {healthy.name(node)} cannot move to node "
-                    f"{healthy.name(homes[node])}, which is not a living node of its group"
+                    f"{healthy.name(homes[node])}, which is not a living node of its group; "
+                    "they go to the nodes that hold the fewest"
                 )
-        placements.append(_rehoused(placement, living, homes))
+        usable = {node: home for node, home in homes.items() if home in living}
+        placements.append(_rehoused(placement, living, usable))
     layer = Layer(batch.layer, experts, batch.gates, sources)
     return lay_out(layer, batch.experts, healthy, tuple(placements))
 
@@ -53,14 +72,9 @@ def _rehoused(placement: Placement, living: list[int], homes: Mapping[int, int])
     return Placement(placement.expert[kept], nodes[kept])
 
 
-def moved_experts(before: Batch, after: Batch) -> set[tuple[int, int]]:
-    """(expert, its new home)."""
-    old, new = (
-        {
-            (int(expert), int(node))
-            for placement in batch.placements
-            for expert, node in zip(placement.expert, placement.node, strict=True)
-        }
-        for batch in (before, after)
-    )
-    return new - old
+def _holdings(batch: Batch) -> set[tuple[int, int]]:
+    return {
+        held
+        for placement in batch.placements
+        for held in zip(placement.expert.tolist(), placement.node.tolist(), strict=True)
+    }

@@ -10,7 +10,7 @@ from support.runs import open_run
 
 import relayfab
 from relayfab_model.management.optical_fabric import OpticalFabric
-from relayfab_model.optical.network import load_network
+from relayfab_model.optical.load import load_network
 from relayfab_model.spec.optical import State
 
 TOWER = "splittable:24,degree=4,smallest=6"
@@ -97,6 +97,38 @@ def test_a_spare_takes_over_in_mid_batch_and_follows_into_other_partitions():
     assert result.damage.dark_links == result.damage.moved_experts == ()
 
 
+@pytest.mark.parametrize("when", ["", "@40"])
+@pytest.mark.parametrize(("spares", "repaired"), [(1, {}), (2, {"spare1": 2})])
+def test_a_spare_that_gets_no_light_is_passed_over(spares, repaired, when):
+    fail = [f"node:2{when}", *(f"switch:fan0.{port}.0" for port in range(3))]
+    result = run("full:4", spares=spares, fail=fail)
+    assert "spare0, for node 2, is dead or gets no light" in faults(result)
+    fixed = relayfab.topology("full:4", spares=spares, fail=["node:2", *fail[1:]]).damage
+    for damage in (result.damage, fixed):
+        assert (damage.repaired_nodes, damage.dark_links) == (repaired, ())
+        assert damage.vacant_nodes == (() if repaired else (2,))
+
+
+def test_spares_alone_can_hold_a_split_together():
+    fail = [f"node:{node}@10" for node in range(8)]
+    assert len(run("splittable:8,degree=2", spares=8, fail=fail).damage.repaired_nodes) == 8
+
+
+def test_a_failure_after_the_last_batch_is_still_reported():
+    with pytest.warns(relayfab.InputWarning, match="never happened"):
+        end = run("torus:3x3", fail=["node:1@9999999"]).timeline.cycles
+    result = run("torus:3x3", fail=[f"link:0-1@{end - 2}"])
+    assert (result.timeline.replays, result.damage.dark_links) == (0, ((0, 1),))
+
+
+def test_a_group_with_no_tokens_does_not_keep_a_slow_switch_from_being_skipped():
+    options = SMALL | {"switch_time": None, "regroup": ["6+6+12"]}
+    workload = relayfab.Workload(np.array([[0, 5]] * 3), experts=24)
+    assert (
+        len(relayfab.simulate(workload, TOWER + ",groups=12+12", **options).timeline.attempts) == 5
+    )
+
+
 def test_a_failure_stops_only_its_own_group():
     result = run(TOWER + ",groups=12+12", layers=2, fail=["node:3@100"])
     assert {each.nodes[0] for each in result.timeline.attempts if each.epoch} == {0}
@@ -113,11 +145,11 @@ def test_a_stuck_switch_is_named_when_it_fails_to_move(switch):
 
 
 def test_miscabled_and_dead_switches_are_named():
-    miscabled = faults(run(TOWER, fail=["miscabled:split24.1/split24.9"], regroup=["24"]))
+    miscabled = faults(run(TOWER, fail=["miscabled:split24.1/split24.9"]))
     assert all("is miscabled" in fault for fault in miscabled)
     assert {"split24.1", "split24.9"} <= set(" ".join(miscabled).split())
     dead = faults(run(TOWER, fail=["switch:split24.3@80"]))
-    assert [fault.partition(": ")[2] for fault in dead] == 2 * ["switch split24.3 passes no light"]
+    assert [fault.partition(": ")[2] for fault in dead] == 2 * ["switch split24.3 has failed"]
 
 
 def test_a_fabric_that_falls_apart_in_mid_batch_is_refused_by_name():

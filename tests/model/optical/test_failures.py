@@ -5,7 +5,7 @@ import pytest
 from support.exact import exact_run
 
 import relayfab
-from relayfab_model.optical.network import load_network
+from relayfab_model.optical.load import load_network
 from relayfab_model.routing import weights
 
 SPLIT = "splittable:16,degree=4"
@@ -39,6 +39,8 @@ def test_experts_go_to_a_replica_else_to_the_stated_home_else_to_the_emptiest_no
     assert moved(["node:1"], experts=10) == ((3, 2), (4, 3), (5, 2))
     assert moved(["node:1,home=0"], experts=10) == ((3, 0), (4, 0), (5, 0))
     assert moved(["node:1"], experts=2, placement="replicated") == ()
+    with pytest.warns(relayfab.InputWarning, match="not a living node"):
+        assert moved(["node:1,home=0", "node:0"], experts=4) == ((0, 2), (1, 3))
     table = write("p.json", "[0, 1, 2, 3, 3, 4, 5, 0]")
     assert moved(["node:1,home=3"], experts=6, placement=table) == ((2, 3),)
 
@@ -112,8 +114,9 @@ def test_nodes_go_by_their_own_names_and_parallel_links_fail_one_by_one(write):
         ("ring:6", ["link:3"], "by its two nodes"),
         ("ring:6", ["node:-1"], "there are 0 to 5"),
         ("ring:6", ["node:spare0"], "no node 'spare0'"),
-        ("ring:6", ["node:1,home=1"], "not a living node of its group"),
-        (SPLIT + ",groups=8+8", ["node:1,home=9"], "not a living node of its group"),
+        ("ring:6", ["node:1,home=1"], "another node of the same group"),
+        ("ring:6", 5, "write a failure as in"),
+        (SPLIT + ",groups=8+8", ["node:1,home=9"], "another node of the same group"),
         ("ring:6", ["node:1@20"], "only simulate and cosim"),
         ("ring:6", ["cable:1"], "write a failure as in"),
         ("ring:6", ["switch:0"], "no optical switch"),

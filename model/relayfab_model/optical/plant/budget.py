@@ -46,6 +46,8 @@ class Bill:
 def assumed(
     flag: str, defaults: Mapping[str, float], chosen: Mapping[str, float] | None
 ) -> dict[str, float]:
+    if not isinstance(chosen or {}, Mapping):
+        raise InputError(f"{flag} is a dictionary, as in {{'2x2': 0.5}}, not {chosen!r}")
     for name, value in (chosen or {}).items():
         if name not in defaults:
             raise InputError(f"{flag} takes {', '.join(defaults)}, not {name!r}")

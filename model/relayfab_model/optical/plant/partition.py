@@ -37,11 +37,11 @@ def spell(sizes: Sequence[int]) -> str:
     )
 
 
-def check_sizes(sizes: Sequence[int], allowed: Sequence[int]) -> None:
-    """`allowed` rises by doubling to the whole."""
+def check_sizes(sizes: Sequence[int], allowed: Sequence[int], why: str) -> None:
+    """`allowed` rises by doubling to the whole, and `why` says what limits it."""
     nodes, odd = allowed[-1], [size for size in sizes if size not in allowed]
     if odd:
-        cause = f"a group can have {' or '.join(map(str, allowed))} nodes, not {odd[0]}"
+        cause = f"{why} a group can have {' or '.join(map(str, allowed))} nodes, not {odd[0]}"
     elif sum(sizes) != nodes:
         cause = f"the groups add up to {sum(sizes)}"
     else:

@@ -7,10 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab.api.activations import Activations
-from relayfab.api.damage import DamageReport, Evacuation
+from relayfab.api.damage import DamageReport
 from relayfab.api.fitting import parameters_for
 from relayfab.api.options import RunOptions
+from relayfab.api.runs.activations import Activations
 from relayfab_model.management.schedule import Attempt
 from relayfab_model.management.supervisor import Reconfiguration
 from relayfab_model.optical.network import Network
@@ -24,6 +24,7 @@ from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import check_range
 from relayfab_model.topology import units
 from relayfab_model.topology.graph import Topology
+from relayfab_model.workload.evacuation import Evacuation
 from relayfab_model.workload.workload import Batches, Traffic
 
 _WINDOW_PER_CELL = 4
@@ -135,7 +136,7 @@ class Run:
             "stall": options.get("stall") or 0.0,
             "seed": seed,
         }
-        self._evacuation = Evacuation(network)
+        self._evacuation = Evacuation(network.homes)
         self._first_rows = np.cumsum([0, *self.batches.tokens_by_layer])
         shape = (self._first_rows[-1], self.activations.hidden)
         self._output = np.zeros(shape, np.float32) if payloads else None

@@ -5,9 +5,10 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
+from relayfab.api.damage import damage_report
 from relayfab.api.fitting import router_for
 from relayfab.api.options import RunOptions
-from relayfab.api.run import COMPILING, HostResults, Results, Run, SimulationResult, Timeline
+from relayfab.api.runs.run import COMPILING, HostResults, Results, Run, SimulationResult, Timeline
 from relayfab_model.management.optical_fabric import OpticalFabric
 from relayfab_model.management.schedule import Job, Schedule, Work
 from relayfab_model.optical.network import Network
@@ -35,7 +36,7 @@ class ManagedRun(Run):
                 topologies.append(network.damaged(layout))
         super().__init__(workload, network, topologies, options, payloads, progress)
         self._options = options
-        router_for(network.healthy, network.healthy, options, progress)
+        router_for(network.healthy, network.healthy, options, progress)  # checks its options
         self.fabric = OpticalFabric(
             network.layouts[0],
             self.parameters,
@@ -56,21 +57,25 @@ class ManagedRun(Run):
         supervisor, attempts = schedule.supervisor, schedule.attempts
         last = len(self.network.layouts) - 1
         finished = [each for each in attempts if (each.stage, each.outcome) == (last, "done")]
+        by_group = [
+            [each for each in finished if each.nodes[0] in group]
+            for group in supervisor.layout.partition
+        ]
         counts = [
             [
                 (each.tokens, each.dispatch_cycles, each.combine_cycles, each.bound_cycles)
-                for each in finished
-                if each.nodes[0] in group
+                for each in own
             ]
-            for group in supervisor.layout.partition
+            for own in by_group
         ]
-        topology = supervisor.topology()
         return self._result(
             self.fabric,
-            topology.groups,
+            [own[-1].nodes for own in by_group],
             np.array(counts).swapaxes(0, 1),
             cpu_seconds=self.fabric.cpu_seconds,
-            damage=self._evacuation.report(topology, supervisor.stand_ins),
+            damage=damage_report(
+                self.network, supervisor.topology(), supervisor.stand_ins, self._evacuation.moved
+            ),
             timeline=Timeline(
                 cycles=schedule.cycles,
                 switch_cycles=self.switch_cycles,

@@ -4,9 +4,10 @@ import time
 
 import numpy as np
 
+from relayfab.api.damage import damage_report
 from relayfab.api.fitting import router_for
 from relayfab.api.options import RunOptions
-from relayfab.api.run import COMPILING, HostResults, Results, Run, SimulationResult
+from relayfab.api.runs.run import COMPILING, HostResults, Results, Run, SimulationResult
 from relayfab_model.optical.network import Network
 from relayfab_model.progress import Progress
 from relayfab_model.relay.exchange import Driver, Exchange
@@ -75,5 +76,7 @@ class FixedRun(Run):
                 )
                 for _, nodes, arcs in groups
             ]
-        damage = self._evacuation.report(topology, self.network.stand_ins)
+        damage = damage_report(
+            self.network, topology, self.network.stand_ins, self._evacuation.moved
+        )
         return self._result(fabric, topology.groups, counts, cpu_seconds=cpu_seconds, damage=damage)
