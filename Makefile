@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .bootstrap/bin/uv
 
-.PHONY: install demo test lint benchmark clean
+.PHONY: install demo test lint benchmark benchmark-baton clean
 
 install: .venv/installed
 
@@ -33,6 +33,9 @@ benchmark: install
 	$(BIN)/python benchmarks/figures.py $(TRACES)
 	$(BIN)/python benchmarks/splitting.py
 	$(BIN)/python benchmarks/failures.py $(TRACES)
+
+benchmark-baton: install
+	$(BIN)/python benchmarks/baton.py $(TRACES)
 
 clean:
 	rm -rf .venv .bootstrap out dist

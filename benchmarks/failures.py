@@ -1,6 +1,6 @@
 """Prints the failure tables of docs/figures.md: `python benchmarks/failures.py [TRACE ...]`.
 
-Each trace needs a layer 7.
+Of each trace it takes the eighth layer.
 """
 
 import random
@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from tables import heading, row
+from traces import recorded
 
 import relayfab
-from relayfab_model.workload.load import read_trace
 
 TOPOLOGY, NODES, LAYER = "splittable:64", 64, 7
 SEEDS = 4
@@ -48,9 +48,12 @@ def random_sets() -> list[Case]:
 
 @cache
 def busiest_link(trace: str, seed: int, fail: tuple[str, ...] = (), **options: Any) -> float:
-    layer = None if trace == "uniform" else LAYER
-    workload = relayfab.Workload(trace, layer=layer, tokens_per_node=256)
-    result = relayfab.route(workload, TOPOLOGY, policy="baton", seed=seed, fail=fail, **options)
+    workload = relayfab.Workload(trace, tokens_per_node=256)
+    if trace != "uniform":
+        ids, experts = recorded(trace)
+        workload = relayfab.Workload(ids[:, LAYER], experts=experts, tokens_per_node=256)
+    options |= {"policy": "baton", "seed": seed, "fail": fail, "bounds": False}
+    result = relayfab.route(workload, TOPOLOGY, **options)
     return result.bottleneck["baton"]
 
 
@@ -64,7 +67,7 @@ def added_load(traces: list[str], options: dict[str, Any], number: int, case: Ca
 def expert_ids(trace: str) -> NDArray[np.int64]:
     if trace == "uniform":
         return np.random.default_rng(0).random((1024, 256)).argsort()[:, :8]
-    (ids,) = (each.experts for each in read_trace(Path(trace)).layers if each.number == LAYER)
+    ids = recorded(trace)[0][:, LAYER]
     return np.pad(ids, ((0, 0), (0, 8 - ids.shape[1])), constant_values=-1)
 
 

@@ -1,12 +1,11 @@
-"""Prints the tables of docs/figures.md: `python benchmarks/figures.py [TRACE ...]`.
+"""Prints the cycle tables of docs/figures.md: `python benchmarks/figures.py [TRACE ...]`.
 
-Each trace needs layers 3, 7 and 12.
+The first trace needs a layer 7.
 """
 
 import sys
 import warnings
 from pathlib import Path
-from statistics import mean
 
 from tables import heading, row
 
@@ -14,32 +13,12 @@ import relayfab
 
 TOKENS_PER_NODE = 256
 HIDDEN = 7168
-POLICIES = ("minhop", "static", "baton")
 WINDOWS = (32, 64, 128, 256, 512)
 
 
 def workload(trace: str, layer: int, tokens_per_node: int = TOKENS_PER_NODE) -> relayfab.Workload:
     chosen = None if trace == "uniform" else layer
     return relayfab.Workload(trace, layer=chosen, tokens_per_node=tokens_per_node)
-
-
-def link_loads(traces: list[str]) -> None:
-    heading("Traffic", *(f"`{policy}`" for policy in POLICIES))
-    for trace in traces:
-        by_size = [
-            [
-                relayfab.route(workload(trace, layer), f"expander:{nodes}", seed=layer).bottleneck
-                for layer in (3, 7, 12)
-            ]
-            for nodes in (16, 32, 64)
-        ]
-        ratios = [
-            " / ".join(
-                f"{mean(load[policy] / load['switch'] for load in loads):.2f}" for loads in by_size
-            )
-            for policy in POLICIES
-        ]
-        row([Path(trace).stem, *ratios])
 
 
 def cycles(traces: list[str]) -> None:
@@ -79,6 +58,5 @@ def windows(traces: list[str]) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", relayfab.InputWarning)
     traffic = ["uniform", *sys.argv[1:]]
-    link_loads(traffic)
     cycles(traffic[:2])
     windows(traffic[:2])

@@ -25,7 +25,10 @@ def spectra() -> None:
 
 def busiest_links(topology: str) -> list[float]:
     """For each group, the mean over the traffic's seeds."""
-    runs = [relayfab.route("uniform", topology, policy="baton", seed=s) for s in TRAFFIC_SEEDS]
+    runs = [
+        relayfab.route("uniform", topology, policy="baton", seed=s, bounds=False)
+        for s in TRAFFIC_SEEDS
+    ]
     by_group = zip(*(run.groups for run in runs), strict=True)
     return [mean(each.bottleneck["baton"] for each in group) for group in by_group]
 

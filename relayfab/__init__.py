@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from relayfab.api.description import TopologyResult, topology
     from relayfab.api.export import VerilogResult, verilog
     from relayfab.api.routing import RouteResult, route
-    from relayfab.api.runs.run import SimulationResult
+    from relayfab.api.runs.result import SimulationResult
     from relayfab.api.simulation import simulate
     from relayfab.api.toolchain import tools
     from relayfab_model.spec.errors import CheckError, InputError, InputWarning
@@ -44,7 +44,7 @@ _HOMES = {
     "InputError": "relayfab_model.spec.errors",
     "InputWarning": "relayfab_model.spec.errors",
     "RouteResult": "relayfab.api.routing",
-    "SimulationResult": "relayfab.api.runs.run",
+    "SimulationResult": "relayfab.api.runs.result",
     "TopologyResult": "relayfab.api.description",
     "CosimResult": "relayfab.api.cosimulation",
     "VerilogResult": "relayfab.api.export",

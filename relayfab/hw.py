@@ -12,14 +12,14 @@ from relayfab_hw.optical.ocs import Ocs
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.fabric import Fabric
 from relayfab_hw.relay.relay import Relay, multicast_for
-from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.spec.optical import ocs_parameters
 from relayfab_model.spec.parameters import check, flag, relay_parameters
 
 __all__ = ["fabric", "multicast", "ocs", "reducer", "relay"]
 
-_REDUCER = {"flit_bits", "chunk_bytes", "adder_latency"}
-_NOT_MULTICAST = {"reducers", "sum_cells", "adder_latency", "hop_latency"}
+_REDUCER = {"flit_bits", "chunk_bytes", "adder_latency", "partial_bits"}
+_NOT_MULTICAST = {"reducers", "sum_cells", "adder_latency", "hop_latency", "partial_bits"}
 
 
 def _chosen(options: RelayOptions) -> dict[str, int]:
@@ -56,6 +56,7 @@ def reducer(**options: Unpack[RelayOptions]) -> wiring.Component:
         flit_bits=parameters.flit_bits,
         chunk_flits=parameters.chunk_flits,
         adder_latency=parameters.adder_latency,
+        partial_bits=parameters.partial_bits,
     )
 
 
@@ -84,4 +85,6 @@ def fabric(topology: File, **options: Unpack[FabricOptions]) -> wiring.Component
     check_names(options, FabricOptions)
     graph = network_for(topology, options).topology
     parameters = parameters_for([graph], options)
+    if not graph.is_even:
+        warn("the links' rates differ: drive `link_ready` low in the cycles that a slow one lacks")
     return Fabric(graph.nodes, graph.cables(parameters.flit_bits), parameters)

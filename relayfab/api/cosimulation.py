@@ -9,7 +9,7 @@ from relayfab.api.export import VerilogResult, write_modules
 from relayfab.api.options import File, RunOptions
 from relayfab.api.runs.fixed import FixedRun
 from relayfab.api.runs.managed import ManagedRun
-from relayfab.api.runs.run import SimulationResult
+from relayfab.api.runs.result import SimulationResult
 from relayfab.api.simulation import open_run
 from relayfab_hw.optical.fabric import Node, OpticalFabric
 from relayfab_hw.relay.fabric import Fabric

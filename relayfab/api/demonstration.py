@@ -6,7 +6,7 @@ from pathlib import Path
 from relayfab.api.cosimulation import CosimResult, cosim
 from relayfab.api.options import File
 from relayfab.api.routing import RouteResult, route
-from relayfab.api.runs.run import SimulationResult
+from relayfab.api.runs.result import SimulationResult
 from relayfab.api.simulation import simulate
 from relayfab_model.cache import cache_folder
 from relayfab_model.files import make_folder

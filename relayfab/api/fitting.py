@@ -10,6 +10,7 @@ from relayfab_model.optical.network import Network
 from relayfab_model.progress import Progress
 from relayfab_model.routing.policies import depth_limit_for, largest_tree
 from relayfab_model.routing.router import Router
+from relayfab_model.routing.weights import DEFAULT_TRAINING
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import DEFAULTS, LIMITS, RelayParameters, relay_parameters
 from relayfab_model.topology.graph import Topology
@@ -40,14 +41,15 @@ def router_for(
     damaged: Topology, healthy: Topology, options: Mapping[str, Any], progress: Progress
 ) -> Router:
     weights_file, retrain = options.get("link_weights"), options.get("retrain")
-    if weights_file is not None and (retrain or options.get("regroup")):
-        other = "--retrain" if retrain else "--regroup"
-        raise InputError(f"{other} trains weights of its own, so it takes no --link-weights")
+    for name in ("retrain", "regroup", "training"):
+        if weights_file is not None and options.get(name):
+            raise InputError(f"--{name} trains weights of its own, so it takes no --link-weights")
     return Router(
         damaged,
         depth_limit=options.get("depth_limit"),
         weights_file=weights_file,
         healthy=None if retrain else healthy,
+        training=options.get("training") or DEFAULT_TRAINING,
         progress=progress,
     )
 

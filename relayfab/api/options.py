@@ -32,6 +32,7 @@ class RelayOptions(TypedDict, total=False):
     memory_latency: int | None
     adder_latency: int | None
     hop_latency: int | None
+    partial_bits: int | None
 
 
 class FabricOptions(RelayOptions, LinkOptions, total=False):
@@ -54,6 +55,14 @@ class RunOptions(FabricOptions, total=False):
     regroup: Sequence[str] | None
     switch_time: str | None
     policy: str | None
+    training: str | None
+    dispatch_format: str | None
+    intermediate: int | None
+    tflops: float | None
+    memory_rate: str | None
+    backward: bool | None
+    gradients: File | NDArray[Any] | None
+    expert_backward: Callable[[int, NDArray[np.float32], NDArray[np.float32]], NDArray[Any]] | None
     seed: int | None
     link_weights: File | None
     hidden: int | None

@@ -6,7 +6,7 @@ from relayfab.api.fitting import network_for
 from relayfab.api.options import File, RunOptions, check_names
 from relayfab.api.runs.fixed import FixedRun
 from relayfab.api.runs.managed import ManagedRun
-from relayfab.api.runs.run import SimulationResult
+from relayfab.api.runs.result import SimulationResult
 from relayfab_model.progress import Progress, silent
 from relayfab_model.workload.workload import Traffic
 

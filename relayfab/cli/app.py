@@ -31,10 +31,11 @@ from relayfab.cli.flags import (
     with_flags,
 )
 from relayfab.cli.json_output import fields_of, print_json
+from relayfab_model.spec.parameters import flag
 
 if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult
-    from relayfab.api.runs.run import SimulationResult
+    from relayfab.api.runs.result import SimulationResult
 
 app = typer.Typer(
     add_completion=False,
@@ -44,6 +45,7 @@ app = typer.Typer(
 )
 
 Output = Annotated[Path | None, typer.Option(help="Write the sums to this .npy, [tokens, hidden].")]
+InputGradients = Annotated[Path | None, typer.Option(help="Run backward too, and write these.")]
 TimingOnly = Annotated[bool, typer.Option("--timing-only", help="Skip payloads. No cycle changes.")]
 _PARTS = "as 2x2=40: 1x2, 2x2, 1x4, fibre, transceiver, packet_port, spare."
 _ROUTE_FLAGS = (ROUTING, FAILURES, RETRAIN)
@@ -105,6 +107,9 @@ def route(
         Path | None, typer.Option(help="Write each token's tree, a JSON line each.")
     ] = None,
     save_link_weights: Annotated[Path | None, typer.Option(help="Write the link weights.")] = None,
+    bounds: Annotated[
+        bool, typer.Option(help="Find a lower bound and an all-seeing router's load.")
+    ] = True,
     json: Json = False,
     **flags: Any,
 ) -> None:
@@ -116,6 +121,7 @@ def route(
             policy=policy,
             trees=trees,
             save_link_weights=save_link_weights,
+            bounds=bounds,
             progress=progress,
             **given(flags, *_ROUTE_FLAGS),
         )
@@ -132,12 +138,14 @@ def simulate(
     topology: Topology,
     timing_only: TimingOnly = False,
     output: Output = None,
+    input_gradients: InputGradients = None,
     json: Json = False,
     **flags: Any,
 ) -> None:
     """Dispatch and combine in the cycle-level model."""
     with working() as progress:
-        _check_output(output, timing_only)
+        _check_outputs(timing_only, output=output, input_gradients=input_gradients)
+        flags["backward"] = flags["backward"] or input_gradients is not None
         result = relayfab.simulate(
             relayfab.Workload(trace, **given(flags, WORKLOAD)),
             topology,
@@ -145,11 +153,12 @@ def simulate(
             progress=progress,
             **given(flags, *_RUN_FLAGS),
         )
-        _save_output(output, result)
+        _save_outputs(result, output, input_gradients)
     if json:
         print_json(fields_of(result))
     else:
         tables.show_simulations([result])
+        tables.show_block(result)
         tables.show_changes(result)
         tables.show_speed(result)
 
@@ -166,6 +175,7 @@ def cosim(
     ] = None,
     timing_only: Annotated[bool, typer.Option("--timing-only", hidden=True)] = False,
     output: Output = None,
+    input_gradients: InputGradients = None,
     json: Json = False,
     **flags: Any,
 ) -> None:
@@ -173,7 +183,8 @@ def cosim(
     with working() as progress:
         if timing_only:
             raise relayfab.InputError("cosim compares every bit, so it cannot be --timing-only")
-        _check_output(output, timing_only)
+        _check_outputs(timing_only, output=output, input_gradients=input_gradients)
+        flags["backward"] = flags["backward"] or input_gradients is not None
         result = relayfab.cosim(
             relayfab.Workload(trace, **given(flags, WORKLOAD)),
             topology,
@@ -183,7 +194,7 @@ def cosim(
             progress=progress,
             **given(flags, *_RUN_FLAGS),
         )
-        _save_output(output, result.simulation)
+        _save_outputs(result.simulation, output, input_gradients)
     if json:
         own = fields_of(result)
         simulation = own.pop("simulation")
@@ -270,20 +281,26 @@ def tools(
         tables.show_table(["tool", "version", "program"], rows, numbers=False)
 
 
-def _check_output(output: Path | None, timing_only: bool) -> None:
+def _check_outputs(timing_only: bool, **files: Path | None) -> None:
     from relayfab_model.files import check_writable
 
-    if output is not None:
-        if timing_only:
-            raise relayfab.InputError("--timing-only carries no values, so it has no --output")
-        check_writable(output)
+    for name, path in files.items():
+        if path is not None:
+            if timing_only:
+                raise relayfab.InputError(f"--timing-only carries no values, so no {flag(name)}")
+            check_writable(path)
 
 
-def _save_output(output: Path | None, result: "SimulationResult | None") -> None:
+def _save_outputs(
+    result: "SimulationResult | None", output: Path | None, input_gradients: Path | None
+) -> None:
     from relayfab_model.files import write_array
 
-    if output is not None and result is not None and result.output is not None:
-        write_array(output, result.output)
+    if result is not None:
+        gradients = result.backward.input_gradients if result.backward else None
+        for path, values in ((output, result.output), (input_gradients, gradients)):
+            if path is not None and values is not None:
+                write_array(path, values)
 
 
 def _exit_on_mismatch(result: "CosimResult", json: bool) -> None:

@@ -21,7 +21,7 @@ Trace = Annotated[
 TOPOLOGY_HELP = (
     "An edge-list file, or expander:64[,degree=6][,seed=3], "
     "splittable:64[,groups=32+16+16][,degree=6][,smallest=16][,seed=3], torus:4x4x4, mesh:5x4, "
-    "ring:8, hypercube:6, full:8."
+    "ring:8, hypercube:6, full:8, boardfly:1024."
 )
 Topology = Annotated[str, typer.Option(help=TOPOLOGY_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
@@ -32,13 +32,20 @@ WORKLOAD: Flags = {
     "tokens_per_node": (int, "Resample each layer to this many a node. Synthetic: 256."),
     "layer": (int, "Run this layer only."),
     "resample": (str, "independent (the default), or window: consecutive rows for each node."),
-    "placement": (str, "contiguous (the default), spread, replicated, or a JSON or .npy file."),
+    "placement": (
+        str,
+        "contiguous (the default), spread, replicated, balanced, or a JSON or .npy file.",
+    ),
+    "spare_replicas": (int, "For the balanced placement, further slots on each node: 1."),
+    "expert_groups": (int, "Group-limited gating for uniform and zipf. DeepSeek-V3 has 8."),
+    "groups_per_token": (int, "How many of those a token can use. DeepSeek-V3's use 4."),
     "padding_id": (int, "An id that means no expert, as -1 does."),
     "zipf_exponent": (float, "The skew of zipf: 1."),
 }
 ROUTING: Flags = {
     "seed": (int, "For synthetic traffic, resampling, activations and stalls: 0."),
     "link_weights": (Path, "A file from --save-link-weights, in place of trained ones."),
+    "training": (str, "How weights are trained: updates (the default), or packing."),
     "depth_limit": (int, "The deepest tree: the diameter + 5."),
 }
 FAILURES: Flags = {
@@ -79,6 +86,7 @@ RELAY: Flags = {
     "memory_latency": (int, f"In cycles: {DEFAULTS['memory_latency']}."),
     "adder_latency": (int, f"In cycles: {DEFAULTS['adder_latency']}."),
     "hop_latency": (int, f"Registers before each link: {DEFAULTS['hop_latency']}."),
+    "partial_bits": (int, "Of the sums on the way back: 16 for BF16 (the default), or 32."),
 }
 RELAY_ALONE: Flags = {
     "depth_limit": (int, f"The deepest tree: the diameter + 5, or {DEFAULTS['depth_limit']}."),
@@ -87,6 +95,12 @@ RUN: Flags = {
     "policy": (str, "minhop, static or baton (the default)."),
     "hidden": (int, "BF16 values a token: those of --activations, or 256."),
     "activations": (Path, "A .npy, [tokens, hidden]. The default is seeded noise."),
+    "dispatch_format": (str, "bf16 (the default), or fp8 with a scale for each 128 values."),
+    "backward": (bool, "Follow each layer with its backward pass."),
+    "gradients": (Path, "For that, a .npy of the output's gradients. The default is noise."),
+    "intermediate": (int, "An expert's inner width, for its time: 2048."),
+    "tflops": (float, "A node's sustained arithmetic: 500."),
+    "memory_rate": (str, "How fast it reads its experts' weights: 3TB/s."),
     "window": (int, "COLLECTs that a source keeps in flight: 4 × cells."),
     "stall": (float, "Hold up every stream and link at random, for this share of cycles, to 0.9."),
 }

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from typing import Any
 
-_ARRAYS = ("output", "links", "loads")
+_ARRAYS = ("output", "links", "loads", "input_gradients", "gate_gradients")
 
 
 def fields_of(result: Any) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Standard output for people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult
     from relayfab.api.damage import DamageReport
     from relayfab.api.export import VerilogResult
-    from relayfab.api.routing import GroupLoad, RouteResult
-    from relayfab.api.runs.run import SimulationResult
+    from relayfab.api.routing import RouteResult
+    from relayfab.api.runs.result import SimulationResult
+    from relayfab.api.tally import GroupLoad
 
 _MISMATCHES_SHOWN = 8
 _MOVES_SHOWN = 8
@@ -77,17 +78,26 @@ def show_route(result: "RouteResult") -> None:
     print(f"{_size(result)}, {result.experts} experts, {result.deliveries:,} deliveries")
     _show_by_group(
         ["policy", "busiest link", "÷ switch", "links a token"],
-        [(group.nodes, _load(group, name)) for group in result.groups for name in group.bottleneck],
+        [(group.nodes, row) for group in result.groups for row in _loads(group)],
     )
+    print(f"the hottest node receives {result.hottest_node:.2f} times the mean")
+    if by_class := result.bottleneck_by_class:
+        rows = [[kind, *map(_copies, loads.values())] for kind, loads in by_class.items()]
+        show_table(["busiest link of class", *result.link_copies], rows)
     show_damage(result.damage)
 
 
-def _load(group: "GroupLoad", name: str) -> list[str]:
-    load, switch = group.bottleneck[name], group.bottleneck["switch"]
-    ratio = f"{load / switch:.2f}" if switch else "-"
-    if name == "switch":
-        return [name, f"{load:,.1f}", ratio, "-"]
-    return [name, f"{load:,}", ratio, f"{group.link_copies[name] / max(1, group.tokens):.1f}"]
+def _copies(load: float) -> str:
+    return f"{load:,}" if isinstance(load, int) else f"{load:,.1f}"
+
+
+def _loads(group: "GroupLoad") -> Iterator[list[str]]:
+    switch, tokens = group.bottleneck["switch"], max(1, group.tokens)
+    limits = {"all-seeing": group.all_seeing, "lower bound": group.lower_bound}
+    for name, load in (group.bottleneck | limits).items():
+        if load is not None:
+            links = f"{group.link_copies[name] / tokens:.1f}" if name in group.link_copies else "-"
+            yield [name, _copies(load), f"{load / switch:.2f}" if switch else "-", links]
 
 
 def show_simulations(results: Sequence["SimulationResult"]) -> None:
@@ -103,18 +113,29 @@ def show_simulations(results: Sequence["SimulationResult"]) -> None:
                     phase,
                     f"{cycles:,}",
                     f"{cycles * result.cycle_ns / 1000:,.1f}",
-                    f"{group.bound_cycles:,}",
-                    f"{group.bound_cycles / cycles:.2f}" if cycles else "-",
+                    f"{bound:,}",
+                    f"{bound / cycles:.2f}" if cycles else "-",
                 ],
             )
             for result in results
             for group in result.groups
-            for phase, cycles in (
-                ("dispatch", group.dispatch_cycles),
-                ("combine", group.combine_cycles),
+            for phase, cycles, bound in (
+                ("dispatch", group.dispatch_cycles, group.bound_cycles),
+                ("combine", group.combine_cycles, group.combine_bound_cycles),
             )
         ],
     )
+
+
+def show_block(result: "SimulationResult") -> None:
+    print(
+        f"the whole block takes {result.block_seconds * 1e6:,.1f} µs, of which the experts take "
+        f"{result.expert_seconds * 1e6:,.1f} by a roofline"
+    )
+    if back := result.backward:
+        print(
+            f"backward: dispatch {back.dispatch_cycles:,} cycles, combine {back.combine_cycles:,}"
+        )
 
 
 def show_changes(result: "SimulationResult") -> None:

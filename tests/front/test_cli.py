@@ -66,7 +66,8 @@ def test_the_seed_fixes_the_result_and_the_table_shows_every_policy():
     line = "route zipf --topology torus:3x3 --tokens-per-node 40"
     assert fields(line) == fields(line + " --seed 0") != fields(line + " --seed 1")
     rows = [row.split()[0] for row in invoke(line).stdout.splitlines()[2:]]
-    assert rows == ["minhop", "static", "baton", "switch"]
+    assert rows == ["minhop", "static", "baton", "switch", "all-seeing", "lower", "the"]
+    assert fields(line + " --no-bounds")["lower_bound"] is None
 
 
 def test_simulate_and_cosim_write_the_same_file(write, tmp_path):
@@ -105,7 +106,7 @@ def test_topology_gives_its_groups_switches_and_edges(tmp_path):
 def test_groups_and_failures_are_shown_apart():
     shared = "uniform --topology splittable:16,degree=4,groups=8+8 --tokens-per-node 4"
     routed = invoke(f"route {shared} --policy baton --fail node:2 --fail node:9 --retrain").stdout
-    assert [row.split()[0] for row in routed.splitlines()[2:6:2]] == ["0-1,3-7", "8,10-15"]
+    assert [row.split()[0] for row in routed.splitlines()[2:8:4]] == ["0-1,3-7", "8,10-15"]
     assert "dead nodes: 2, 9" in routed
     line = f"simulate {shared} --fail node:2@50 --spares 1 --regroup 16 --switch-time 1us"
     assert "\n  node 2 is dead\n" in invoke(line).stdout
@@ -169,6 +170,20 @@ def test_verilog_names_its_files_and_top():
         ("verilog ocs --out v --cells 20", "not a parameter of the ocs"),
         ("verilog relay --out v --levels 2", "not a parameter of the relay"),
         ("verilog ocs --out v --topology splittable:64 --levels 1", "needs --levels 2"),
+        ("route uniform --topology boardfly:100", "groups of 32 chips"),
+        ("route uniform --topology ring:4 --training lp", "updates or packing"),
+        ("route uniform --topology full:40 --training packing", "up to 512 links"),
+        ("route uniform --topology ring:4 --expert-groups 8", "go together"),
+        ("route uniform --topology ring:4 --expert-groups 7 --groups-per-token 2", "not divide"),
+        ("route uniform --topology ring:4 --expert-groups 128 --groups-per-token 2", "leaves 4"),
+        ("route uniform --topology ring:4 --spare-replicas 1", "any placement but balanced"),
+        ("simulate uniform --topology ring:4 --dispatch-format fp4", "bf16 or fp8"),
+        ("simulate uniform --topology ring:4 --partial-bits 24", "16 for BF16 or 32"),
+        ("simulate uniform --topology ring:4 --partial-bits 32 --flit-bits 48", "multiples of 32"),
+        ("simulate uniform --topology ring:4 --tflops 0", "--tflops"),
+        ("simulate uniform --topology ring:4 --gradients x.npy", "3 rows"),
+        ("simulate uniform --topology ring:4 --backward --fail node:1@5", "--backward needs"),
+        ("simulate uniform --topology ring:4 --timing-only --input-gradients kept", "no values"),
         ("verilog router --out v", "no unit 'router'"),
         ("verilog fabric --out v", "--topology"),
         ("verilog relay --out v --degree 0", "--degree"),

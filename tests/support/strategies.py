@@ -5,13 +5,14 @@ from relayfab_model.topology.graph import Edge, from_edges
 
 
 @st.composite
-def topologies(draw, most_nodes=9):
+def topologies(draw, most_nodes=9, rates=False):
     """A random tree with further links, parallel ones too, each with its own latency."""
     nodes = draw(st.integers(2, most_nodes))
     pairs = [(draw(st.integers(max(0, node - 3), node - 1)), node) for node in range(1, nodes)]
     others = st.lists(st.integers(0, nodes - 1), min_size=2, max_size=2, unique=True)
     pairs += draw(st.lists(others, max_size=2 * nodes))
-    return from_edges(nodes, [Edge(u, v, draw(st.integers(1, 30))) for u, v in pairs])
+    rate = st.sampled_from([100, 100, 40, 400] if rates and draw(st.booleans()) else [100])
+    return from_edges(nodes, [Edge(u, v, draw(st.integers(1, 30)), draw(rate)) for u, v in pairs])
 
 
 @st.composite

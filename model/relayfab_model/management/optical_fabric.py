@@ -43,9 +43,10 @@ class OpticalFabric(Fabric):
         self.plant = plant = layout.plant
         cables = layout.healthy.cables(parameters.flit_bits)
         super().__init__(plant.nodes, cables, parameters, payloads=payloads, stall=stall, seed=seed)
-        latencies = {end: cable.latency_cycles for cable in cables for end in cable.ends}
-        self._latencies = {end: latencies[End(end.node, at)] for end, at in layout.logical.items()}
-        lookahead = self.clock.lookahead = min(self.clock.lookahead, *latencies.values())
+        by_end = {end: cable for cable in cables for end in cable.ends}
+        self._cables = {end: by_end[End(end.node, at)] for end, at in layout.logical.items()}
+        shortest = min(cable.latency_cycles for cable in cables)
+        lookahead = self.clock.lookahead = min(self.clock.lookahead, shortest)
         self.poll_cycles = max(_SHORTEST_POLL_CYCLES, 1 << int(lookahead).bit_length() - 1)
         self.ocs_parameters = OcsParameters(
             degree=parameters.degree, flit_bits=parameters.flit_bits, levels=max(1, plant.levels)
@@ -151,7 +152,9 @@ class OpticalFabric(Fabric):
         nodes, ports, latencies = links["node"], links["port"], links["latency_cycles"]
         latencies[:] = 0
         for near, far, place in self.optics.lit():
-            nodes[near], ports[near], latencies[near] = *far, self._latencies[place]
+            nodes[near], ports[near], latencies[near] = *far, self._cables[place].latency_cycles
+            # Rates differ only in a plant whose ports are their own logical ones.
+            self._set_pace(near, self._cables[place].pace)
         self._resting = (self.cycle, b"")
 
     def _advance(self, cycles: int) -> None:

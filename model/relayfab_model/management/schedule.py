@@ -31,7 +31,8 @@ class Work(NamedTuple):
 class Job(NamedTuple):
     exchange: Exchange
     run_experts: Callable[[], None]
-    keep_results: Callable[[], None]
+    keep_results: Callable[[int, int], None]
+    """Takes the cycles of dispatch and of combine."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +51,6 @@ class Attempt:
     """`done`; `abandoned` and replayed; or `repeated`, to carry traffic while others changed."""
     dispatch_cycles: int = 0
     combine_cycles: int = 0
-    bound_cycles: int = 0
 
 
 @dataclass
@@ -170,12 +170,12 @@ class Schedule:
             figures["dispatch_cycles"] = int(exchange.phase_cycles.max())
             job.run_experts()
             exchange.start_combine(work.window)
+            self._fabric.attach(exchange.seats, exchange.memory)
             whole = yield from self._phase(exchange, group)
         if whole:
             figures["combine_cycles"] = int(exchange.phase_cycles.max())
-            figures["bound_cycles"] = int(exchange.bounds.max(initial=0))
             if done < work.layers:
-                job.keep_results()
+                job.keep_results(figures["dispatch_cycles"], figures["combine_cycles"])
         return Attempt(
             stage=stage.number,
             nodes=topology.groups[index],

@@ -6,7 +6,15 @@ from relayfab_model.kernel.jit import hot, kernel, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.host.host import Host, step_host
 from relayfab_model.relay.host.memory import HostMemory
-from relayfab_model.relay.link import Links, Memories, carry_credit, carry_flits, deliver, forget
+from relayfab_model.relay.link import (
+    Links,
+    Memories,
+    carry_credit,
+    carry_flits,
+    deliver,
+    forget,
+    resting,
+)
 from relayfab_model.relay.optical_node import OpticalNodes, enter_cycle, leave_cycle
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.ram import Ram
@@ -100,8 +108,10 @@ def _run_node(
     for cycle in range(clock.cycle, end):
         if clock.stall_threshold:
             _draw_stalls(clock, node, index, cycle)
-        elif controlled:
+        elif controlled or links.slow:
             relay.link_ready = relay.link_ports
+        if links.slow:
+            relay.link_ready &= ~resting(links, cycle - clock.phase_start)
         awake = not controlled or enter_cycle(
             optical, index, relay, links, calendar, ram, probe, cycle
         )

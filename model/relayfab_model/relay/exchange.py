@@ -1,6 +1,8 @@
 """One batch on a fabric: dispatch, the experts, a barrier, and combine."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +10,10 @@ from numpy.typing import NDArray
 from relayfab_model.kernel.record import columns
 from relayfab_model.progress import Progress, silent
 from relayfab_model.relay.fabric import Fabric
+from relayfab_model.relay.host.formats import BF16, SUM_FORMATS, Format, Payload, from_bf16, to_bf16
 from relayfab_model.relay.host.loading import load_hosts
 from relayfab_model.relay.host.memory import HostMemory
-from relayfab_model.relay.host.values import Expert, from_bf16, gated_outputs, sum_in_order, to_bf16
+from relayfab_model.relay.host.values import Expert, expert_outputs, sum_in_order
 from relayfab_model.relay.waiting import who_waits
 from relayfab_model.routing.trees import Trees
 from relayfab_model.spec import wire
@@ -25,10 +28,26 @@ _CYCLES_BETWEEN_CHECKS = 4096
 _VALUES_AT_ONCE = 1 << 24
 
 
+class Arrivals(NamedTuple):
+    """Some tokens at one host, and of their pairs those that are its own."""
+
+    rows: slice
+    identities: NDArray[np.int64]
+    """[tokens, (this node, source, token)]"""
+    values: NDArray[np.float32]
+    owners: NDArray[np.int64]
+    """[pairs]: each one's token among these."""
+    places: NDArray[np.int64]
+    """[pairs]: its place among those that the token carried."""
+    experts: NDArray[np.int64]
+    gates: NDArray[np.float32]
+
+
 class Exchange:
     """A fabric can run one exchange after another; each takes the next `epoch`.
 
-    `seats` is the fabric's node for each of the topology's, where the two differ.
+    `seats` is the fabric's node for each of the topology's, where the two differ. A reply
+    has `hidden` values and `extra_values` more.
     """
 
     def __init__(
@@ -39,16 +58,27 @@ class Exchange:
         trees: Trees,
         *,
         hidden: int,
+        dispatch_format: Format = BF16,
+        extra_values: int = 0,
         epoch: int = 0,
         seats: NDArray[np.int64] | None = None,
         driver: Driver | None = None,
         progress: Progress = silent,
     ) -> None:
-        self.fabric, self.topology, self.batch, self.trees = fabric, topology, batch, trees
+        self.fabric, self.topology, self.trees = fabric, topology, trees
+        self.batch = batch.served_by(trees.replicas, topology.group_of)
+        self.down = Payload(dispatch_format, hidden)
+        self.up = Payload(SUM_FORMATS[fabric.parameters.partial_bits], hidden + extra_values)
         self.loaded = load_hosts(
-            batch, trees, topology, fabric.parameters, hidden=hidden, payloads=fabric.payloads
+            self.batch,
+            trees,
+            topology,
+            fabric.parameters,
+            down=self.down,
+            up=self.up,
+            payloads=fabric.payloads,
         )
-        self.memory = self.loaded.memory
+        self.memory = self.loaded.dispatching
         self._driver = driver or (
             lambda memory, packets: fabric.run(memory, _CYCLES_BETWEEN_CHECKS, packets)
         )
@@ -57,7 +87,6 @@ class Exchange:
         self._hosts = columns(fabric.nodes)["host"]
         self._phase, self._arrivals, self._start = "dispatch", self.memory.delivered, fabric.cycle
         messages, deliveries = self.loaded.first_message, self.loaded.first_delivery
-        self._chunks = np.diff(messages) * self.memory.chunks
         self._tell_hosts(
             node=np.arange(topology.nodes),
             epoch=epoch & wire.EPOCH.largest,
@@ -78,19 +107,28 @@ class Exchange:
         return values
 
     @property
+    def _chunks(self) -> NDArray[np.int64]:
+        """[nodes]: those of each host's own tokens, in this phase."""
+        return np.diff(self.loaded.first_message) * self.memory.chunks
+
+    @property
     def bounds(self) -> NDArray[np.int64]:
-        """[arcs]: the payload flits that cross each in one phase."""
-        return self.trees.loads(self.topology.arcs) * self.memory.token_flits
+        """[(dispatch, combine), arcs]: the cycles that each takes to carry its payload flits."""
+        flits = [self.loaded.dispatching.token_flits, self.loaded.combining.token_flits]
+        cycles = np.outer(flits, self.trees.loads(self.topology.arcs) / self.topology.shares)
+        return cycles.astype(np.int64)
 
     def set_tokens(self, activations: NDArray[np.float32]) -> None:
-        self.loaded.tokens[:] = to_bf16(activations)
+        self.loaded.tokens[:] = self.down.format.encode(from_bf16(to_bf16(activations)))
 
     def start_dispatch(self) -> None:
+        self.memory = self.loaded.dispatching
         self._phase, self._arrivals = "dispatch", self.memory.delivered
         self._start = self.fabric.cycle
         self._tell_hosts(to_dispatch=self._chunks, received=0)
 
     def start_combine(self, window: int) -> None:
+        self.memory = self.loaded.combining
         self._phase, self._arrivals = "combine", self.memory.returned
         self._start = self.fabric.cycle
         self._tell_hosts(to_collect=self._chunks, window_left=window, received=0)
@@ -105,33 +143,50 @@ class Exchange:
         self.start_combine(window)
         return self._finish()
 
-    def run_experts(self, expert: Expert) -> None:
-        """Each host works from the pairs and values that reached it, and from nothing else."""
-        loaded, counts = self.loaded, columns(self.memory.deliveries)["pairs"]
-        block = max(1, _VALUES_AT_ONCE // loaded.tokens.shape[1])
+    def arrivals(self) -> Iterator[Arrivals]:
+        """What reached each host, a block at a time. A host works from that and nothing else."""
+        loaded, deliveries = self.loaded, columns(self.memory.deliveries)
+        block = max(1, _VALUES_AT_ONCE // self.down.values)
         for node in range(self.topology.nodes):
             self._progress(f"layer {self.batch.layer}: experts", node, self.topology.nodes)
             placement = self.batch.placements[self.topology.group_of[node]]
             first, end = loaded.first_delivery[node : node + 2]
             for start in range(first, end, block):
                 rows = slice(start, min(end, start + block))
-                pairs, values = loaded.received_pairs[rows], loaded.received_values[rows]
-                listed = np.arange(pairs.shape[1]) < counts[rows, None]
+                pairs, known = loaded.received_pairs[rows], deliveries[rows]
+                listed = np.arange(pairs.shape[1]) < known["pairs"][:, None]
                 own = listed & (placement.node[pairs["replica"]] == node)
-                owners = own.nonzero()[0]
-                ids = placement.expert[pairs["replica"][own]]
-                terms = gated_outputs(expert, ids, pairs["gate"][own], from_bf16(values[owners]))
-                values[:] = sum_in_order(terms, owners, len(values))
+                owners, places = own.nonzero()
+                yield Arrivals(
+                    rows,
+                    np.column_stack([np.full(len(known), node), known["source"], known["token"]]),
+                    self.down.decode(loaded.received_values[rows]),
+                    owners,
+                    places,
+                    placement.expert[pairs["replica"][own]],
+                    pairs["gate"][own][:, None],
+                )
+
+    def reply(self, arrivals: Arrivals, values: NDArray[np.float32]) -> None:
+        self.loaded.received_values[arrivals.rows, : self.up.words] = self.up.format.encode(values)
+
+    def run_experts(self, expert: Expert, seen: list[Arrivals] | None = None) -> None:
+        """`seen` keeps the inputs, for a backward pass."""
+        for each in self.arrivals():
+            with np.errstate(all="ignore"):
+                terms = expert_outputs(expert, each.experts, each.values[each.owners]) * each.gates
+            self.reply(each, sum_in_order(terms, each.owners, len(each.values)))
+            if seen is not None:
+                seen.append(each)
 
     def output(self, results: NDArray[np.uint16] | None = None) -> NDArray[np.float32]:
-        """[tokens, hidden], from each tree's result. Unicast replies are summed in node order."""
+        """[tokens, values], rounded to BF16. Unicast replies are first summed, in node order."""
         results = self.loaded.results if results is None else results
-        output = np.zeros(self.loaded.tokens.shape, np.float32)
-        for first, end in zip(
-            self.loaded.first_message, self.loaded.first_message[1:], strict=False
-        ):
+        output = np.zeros((self.batch.tokens, self.up.values), np.float32)
+        for first, end in itertools.pairwise(self.loaded.first_message):
             rows, owners = np.unique(self.trees.token[first:end], return_inverse=True)
-            output[rows] = from_bf16(sum_in_order(from_bf16(results[first:end]), owners, len(rows)))
+            sums = sum_in_order(self.up.decode(results[first:end]), owners, len(rows))
+            output[rows] = from_bf16(to_bf16(sums))
         return output
 
     @property

@@ -14,7 +14,7 @@ from relayfab_model.relay.probe import Probe, make_probe
 from relayfab_model.relay.relay import LinkFlits, build_relay
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import RelayParameters
-from relayfab_model.spec.wiring import Cable
+from relayfab_model.spec.wiring import FULL_PACE, Cable, End
 
 _MAX_LOOKAHEAD = 256
 _MAX_STALL = 0.9
@@ -87,7 +87,14 @@ class Fabric:
                 link = self.nodes[near.node].links.at[near.port]
                 link.node, link.port = far
                 link.latency_cycles = cable.latency_cycles
+                self._set_pace(near, cable.pace)
                 self.nodes[near.node].relay.control.enable |= int(cable.up) << near.port
+
+    def _set_pace(self, end: End, pace: int) -> None:
+        if pace < FULL_PACE:
+            links = self.nodes[end.node].links
+            links.at[end.port].pace = pace
+            links.slow |= 1 << end.port
 
     @property
     def cycle(self) -> int:

@@ -10,6 +10,7 @@ from relayfab_model.relay.parts.ram import BLANK, Ram, RamPlan, copy_words
 from relayfab_model.relay.relay import LinkFlits, Relay, receive
 from relayfab_model.spec.parameters import MAX_DEGREE
 from relayfab_model.spec.wire import Channel
+from relayfab_model.spec.wiring import FULL_PACE, PACE_BITS
 
 _DISPATCH, _COLLECT, _PARTIAL = int(Channel.DISPATCH), int(Channel.COLLECT), int(Channel.PARTIAL)
 
@@ -21,12 +22,15 @@ class Link(Record):
     port: int
     latency_cycles: int
     """0 on a port with no link."""
+    pace: int
     flits_sent: int
 
 
 class Links(Record):
     degree: int
     hop_latency: int
+    slow: int
+    """A mask of the ports whose links are slower than a flit a cycle."""
     slot_mask: int
     flits: int
     credit_cells: int
@@ -48,6 +52,18 @@ def build_links(links: Links, plan: RamPlan, *, degree: int, hop_latency: int, s
     links.slot_mask = slots - 1
     links.flits = plan.flits(slots * degree)
     links.credit_cells = plan.table(slots * degree)
+
+
+@hot
+def resting(links: Links, elapsed: int) -> int:
+    """The slow ports that take no flit in this cycle."""
+    ports, mask, elapsed = links.slow, 0, elapsed & FULL_PACE - 1
+    while ports:
+        port = lowest(ports)
+        ports &= ports - 1
+        pace = links.at[port].pace
+        mask |= int((elapsed + 1) * pace >> PACE_BITS == elapsed * pace >> PACE_BITS) << port
+    return mask
 
 
 @hot

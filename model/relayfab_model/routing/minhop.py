@@ -12,13 +12,13 @@ _hash = step(link_hash)
 
 @step
 def _next_arc(arcs: Arcs, hops: Any, node: int, hashed: int) -> int:
-    """One of the arcs that lead closer. `hops` is the distance of each node from the goal."""
+    """One of the arcs that lead closer, with odds by its rate. `hops` is from the goal."""
     closer = 0
     for arc in range(arcs.first[node], arcs.first[node + 1]):
-        closer += hops[arcs.head[arc]] < hops[node]
+        closer += int(arcs.capacity[arc] * (hops[arcs.head[arc]] < hops[node]))
     skip = hashed * closer >> 32
     for arc in range(arcs.first[node], arcs.first[node + 1]):
-        skip -= hops[arcs.head[arc]] < hops[node]
+        skip -= int(arcs.capacity[arc] * (hops[arcs.head[arc]] < hops[node]))
         if skip < 0:
             return arc
     return ROOT

@@ -1,25 +1,36 @@
-"""The routing policies, and the ideal switch that they are held against."""
+"""The routing policies."""
 
+import os
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab_model.routing.growth import grow_trees, make_scratch
+from relayfab_model.routing.balance import Forecast
+from relayfab_model.routing.demand import Demand
+from relayfab_model.routing.growth import grow_trees
 from relayfab_model.routing.minhop import minhop_paths
+from relayfab_model.routing.search import Terrain, make_scratch
 from relayfab_model.routing.trees import Entries, Trees, join, make_entries
 from relayfab_model.spec import wire
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import check_range
 from relayfab_model.spec.tree_rule import DEPTH_SLACK
 from relayfab_model.topology.graph import Topology
-from relayfab_model.workload.batch import Batch
+from relayfab_model.workload.trace import NO_EXPERT
 
 POLICIES = ("minhop", "static", "baton")
 DEFAULT_POLICY = "baton"
 
 Tick = Callable[[int, int], None]
 """Called with (sources done, sources)."""
+_Route = Callable[[NDArray[np.int64], Entries], int]
+
+_THREADS = min(8, os.cpu_count() or 1)
+_WORK_WORTH_THREADS = 1 << 22
 
 
 def check_policy(policy: str) -> str:
@@ -51,59 +62,58 @@ def largest_tree(topology: Topology, top_k: int, depth_limit: int) -> int:
 def route_minhop(
     topology: Topology, sources: NDArray[np.int64], destinations: NDArray[np.int64], tick: Tick
 ) -> Trees:
-    in_order = np.sort(destinations, axis=1)
-    return _by_source(
-        sources,
-        destinations.shape[1] * (topology.diameter + 1),
-        lambda source, rows, entries: minhop_paths(
-            topology.arcs, topology.hops, source, rows, in_order, entries
-        ),
-        tick,
-    )
+    arcs, hops, in_order = topology.arcs, topology.hops, np.sort(destinations, axis=1)
+
+    def route(rows: NDArray[np.int64], entries: Entries) -> int:
+        return minhop_paths(arcs, hops, int(sources[rows[0]]), rows, in_order, entries)
+
+    return _by_source(sources, destinations.shape[1] * (topology.diameter + 1), lambda: route, tick)
 
 
 def route_multicast(
     topology: Topology,
-    sources: NDArray[np.int64],
-    destinations: NDArray[np.int64],
-    weights: NDArray[np.int64],
+    terrain: Terrain,
+    demand: Demand,
     *,
-    depth_limit: int,
     balance: bool,
     tick: Tick = lambda done, total: None,
 ) -> Trees:
-    arcs, hops, scratch = topology.arcs, topology.hops, make_scratch(topology.arcs)
-    destinations = np.ascontiguousarray(destinations)
-    return _by_source(
-        sources,
-        largest_tree(topology, destinations.shape[1], depth_limit),
-        lambda source, rows, entries: grow_trees(
-            arcs, weights, hops, source, rows, destinations, depth_limit, balance, scratch, entries
-        ),
-        tick,
-    )
+    chosen = np.full(demand.experts.shape, NO_EXPERT)
+
+    def start() -> _Route:
+        scratch, forecasts = make_scratch(terrain.arcs), Forecast.array(topology.nodes)
+        return lambda rows, entries: grow_trees(
+            terrain, demand, rows, balance, scratch, forecasts, chosen, entries
+        )
+
+    largest = largest_tree(topology, demand.experts.shape[1], terrain.depth_limit)
+    threads = _THREADS if len(chosen) * topology.nodes >= _WORK_WORTH_THREADS else 1
+    trees = _by_source(demand.sources, largest, start, tick, threads)
+    return replace(trees, replicas=np.append(demand.replica, NO_EXPERT)[chosen])
 
 
 def _by_source(
     sources: NDArray[np.int64],
     entries_per_token: int,
-    route: Callable[[int, NDArray[np.int64], Entries], int],
+    start: Callable[[], _Route],
     tick: Tick,
+    threads: int = 1,
 ) -> Trees:
+    """Sources share nothing, so each thread routes some with what `start` gives it."""
     order = np.argsort(sources, kind="stable")
-    nodes, starts, counts = np.unique(sources[order], return_index=True, return_counts=True)
-    entries = make_entries(int(counts.max(initial=0)) * entries_per_token)
+    by_source = np.split(order, np.unique(sources[order], return_index=True)[1])[1:]
+    own = threading.local()
+
+    def one_source(rows: NDArray[np.int64]) -> Entries:
+        if not hasattr(own, "route"):
+            own.route = start()
+            own.entries = make_entries(max(map(len, by_source)) * entries_per_token)
+        written = own.route(rows, own.entries)
+        return Entries._make(column[:written].copy() for column in own.entries)
+
     parts: list[Entries] = []
-    for source, start, count in zip(nodes, starts, counts, strict=True):
-        tick(len(parts), len(nodes))
-        written = route(int(source), order[start : start + count], entries)
-        parts.append(Entries._make(column[:written].copy() for column in entries))
+    with ThreadPoolExecutor(threads) as pool:
+        for part in (pool.map if threads > 1 else map)(one_source, by_source):
+            parts.append(part)
+            tick(len(parts), len(by_source))
     return join(parts)
-
-
-def switch_loads(topology: Topology, batch: Batch) -> NDArray[np.float64]:
-    """[nodes]: the copies that each sends or receives, whichever is more, over its links."""
-    degrees = np.maximum(np.diff(topology.arcs.first), 1)
-    copies = [np.bincount(ends, minlength=topology.nodes) for ends in batch.deliveries()]
-    loads: NDArray[np.float64] = np.maximum(*copies) / degrees
-    return loads

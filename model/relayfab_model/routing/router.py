@@ -1,5 +1,6 @@
 """Routes batches on one topology, under any policy, each group alone."""
 
+from collections.abc import Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -8,14 +9,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.progress import Progress, silent
+from relayfab_model.routing.demand import demand_of
+from relayfab_model.routing.limits import Limits, limits
 from relayfab_model.routing.policies import (
     check_policy,
     depth_limit_for,
     route_minhop,
     route_multicast,
 )
+from relayfab_model.routing.search import Terrain, make_terrain
+from relayfab_model.routing.training import untrained_weights
 from relayfab_model.routing.trees import Trees, in_the_whole
-from relayfab_model.routing.weights import load_weights, surviving_weights, trained_weights
+from relayfab_model.routing.weights import (
+    DEFAULT_TRAINING,
+    TRAININGS,
+    load_weights,
+    surviving_weights,
+    trained_weights,
+)
+from relayfab_model.spec.errors import InputError
 from relayfab_model.topology.graph import Topology
 from relayfab_model.topology.groups import group_alone
 from relayfab_model.workload.batch import Batch
@@ -34,9 +46,13 @@ class Router:
         depth_limit: int | None = None,
         weights_file: str | PathLike[str] | None = None,
         healthy: Topology | None = None,
+        training: str = DEFAULT_TRAINING,
         progress: Progress = silent,
     ) -> None:
-        self.topology, self._healthy = topology, healthy or topology
+        if training not in TRAININGS:
+            raise InputError(f"--training is {' or '.join(TRAININGS)}, not {training!r}")
+        self.topology, self._healthy, self._training = topology, healthy or topology, training
+        self._terrains: dict[int, Terrain] = {}
         self.groups = [group_alone(topology, index) for index in range(len(topology.groups))]
         self.depth_limits = [depth_limit_for(each.topology, depth_limit) for each in self.groups]
         self._progress = progress
@@ -49,7 +65,7 @@ class Router:
         if index not in self._weights:
             before, after = group_alone(self._healthy, index), self.groups[index]
             weights = np.zeros(len(self._healthy.arcs.tail), np.int64)
-            weights[before.arcs] = trained_weights(before.topology, self._progress)
+            weights[before.arcs] = trained_weights(before.topology, self._progress, self._training)
             self._weights[index] = surviving_weights(weights, self._healthy, self.topology)[
                 after.arcs
             ]
@@ -78,12 +94,17 @@ class Router:
         tick = partial(self._progress, f"layer {batch.layer}: routing under {policy}")
         if policy == "minhop":
             return route_minhop(topology, batch.sources, batch.destinations, tick)
-        return route_multicast(
-            topology,
-            batch.sources,
-            batch.destinations,
-            self._group_weights(index),
-            depth_limit=self.depth_limits[index],
-            balance=policy == "baton",
-            tick=tick,
+        if index not in self._terrains:
+            weights, depth_limit = self._group_weights(index), self.depth_limits[index]
+            self._terrains[index] = make_terrain(topology, weights, depth_limit)
+        terrain, balance = self._terrains[index], policy == "baton"
+        return route_multicast(topology, terrain, demand_of(batch), balance=balance, tick=tick)
+
+    def limits(self, index: int, batch: Batch, known: Sequence[NDArray[np.int64]]) -> Limits:
+        """For one group's batch. It uses trained weights only if a policy already has."""
+        self._progress(f"layer {batch.layer}: the lower bound and the all-seeing router", 0, 0)
+        topology = self.groups[index].topology
+        terrain = self._terrains.get(index) or make_terrain(
+            topology, untrained_weights(topology), self.depth_limits[index]
         )
+        return limits(topology, terrain, demand_of(batch), known)

@@ -4,48 +4,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.progress import Progress
+from relayfab_model.routing.demand import Demand, demand_for_nodes
 from relayfab_model.routing.policies import depth_limit_for, route_multicast
+from relayfab_model.routing.search import make_terrain
+from relayfab_model.routing.trees import Trees
 from relayfab_model.spec.tree_rule import MAX_WEIGHT, WEIGHT_ONE
 from relayfab_model.topology.graph import Topology
 
-METHOD = 1
+METHOD = 2
 """Raise it when training changes, so that cached weights are trained again."""
 
 _ROUNDS = 48
 _DRAWS = 8
-_TOKENS_PER_ROUND = 4096
-_FIRST_STEP = 0.3
+_TOKENS_PER_ROUND = 8192
+_LEAST_TOKENS_PER_NODE = 16
+_FIRST_STEP = 0.5
+
+
+def quantised(weights: NDArray[np.float64]) -> NDArray[np.int64]:
+    whole: NDArray[np.int64] = np.rint(weights * (WEIGHT_ONE / weights.mean())).astype(np.int64)
+    return whole.clip(1, MAX_WEIGHT)
+
+
+def untrained_weights(topology: Topology) -> NDArray[np.int64]:
+    return quantised(1 / topology.shares)
+
+
+def uniform_demand(topology: Topology, stream: np.random.Generator) -> Demand:
+    per_node = max(_LEAST_TOKENS_PER_NODE, _TOKENS_PER_ROUND // topology.nodes)
+    sources = np.repeat(np.arange(topology.nodes), per_node)
+    drawn = stream.integers(topology.nodes, size=(len(sources), _DRAWS))
+    return demand_for_nodes(sources, drawn, topology.nodes)
+
+
+def static_trees(
+    topology: Topology, demand: Demand, weights: NDArray[np.float64], round_: int
+) -> Trees:
+    """Each round has its own jitter, or the weights would learn that of the first few tokens."""
+    first_token = round_ * len(demand.sources) // topology.nodes
+    terrain = make_terrain(topology, quantised(weights), depth_limit_for(topology), first_token)
+    return route_multicast(topology, terrain, demand, balance=False)
 
 
 def train_weights(topology: Topology, progress: Progress) -> NDArray[np.int64]:
     """[arcs], for one group. Multiplicative updates: a link with more than the mean gets dearer.
 
-    Each round routes fresh tokens, and the step shrinks so that their noise averages out.
+    Each round routes fresh tokens. The step shrinks, and the later rounds are averaged.
     """
-    stream = np.random.default_rng(0)
-    arcs, depth_limit = topology.arcs, depth_limit_for(topology)
-    per_node = max(8, _TOKENS_PER_ROUND // topology.nodes)
-    sources = np.repeat(np.arange(topology.nodes), per_node)
-
-    def relative(values: NDArray[np.float64]) -> NDArray[np.float64]:
-        result: NDArray[np.float64] = values * len(values) / values.cumsum()[-1]
-        return result
-
-    def quantised(weights: NDArray[np.float64]) -> NDArray[np.int64]:
-        return np.clip(np.rint(weights * WEIGHT_ONE), 1, MAX_WEIGHT).astype(np.int64)
-
-    weights = np.ones(len(arcs.tail))
+    stream, weights, history = np.random.default_rng(0), 1 / topology.shares, []
     for done in range(_ROUNDS):
         progress("training link weights", done, _ROUNDS)
-        destinations = stream.choice(topology.nodes, (len(sources), _DRAWS))
-        trees = route_multicast(
-            topology,
-            sources,
-            destinations,
-            quantised(weights),
-            depth_limit=depth_limit,
-            balance=False,
-        )
-        excess = np.clip(relative(trees.loads(arcs).astype(np.float64)) - 1, -1, 1)
-        weights = relative(weights * np.exp(_FIRST_STEP / (1 + done / 8) * excess))
-    return quantised(weights)
+        trees = static_trees(topology, uniform_demand(topology, stream), weights, done)
+        loads = trees.loads(topology.arcs) / topology.shares
+        excess = np.clip(loads / np.average(loads, weights=weights * topology.shares) - 1, -1, 1)
+        weights = weights * np.exp(_FIRST_STEP / (1 + done / 8) * excess)
+        history.append(weights / weights.mean())
+    return quantised(np.mean(history[_ROUNDS // 2 :], axis=0))

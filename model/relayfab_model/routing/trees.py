@@ -1,6 +1,6 @@
 """The trees of one batch, in the order that they go on the wire."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,8 @@ class Trees:
     """[entries]"""
     delivers: NDArray[np.bool_]
     """[entries]: the node holds one of the token's experts."""
+    replicas: NDArray[np.int64] | None = None
+    """[tokens, k]: those that the trees reach, where the policy chose and not the batch."""
 
     @property
     def sizes(self) -> NDArray[np.int64]:
@@ -105,4 +107,9 @@ def in_the_whole(
     ]
     entries = Entries._make(map(np.concatenate, zip(*renumbered, strict=True)))
     order = np.argsort(sources[entries.token], kind="stable")
-    return join([Entries._make(column[order] for column in entries)])
+    whole = join([Entries._make(column[order] for column in entries)])
+    chosen = [trees.replicas for trees, _, _ in parts if trees.replicas is not None]
+    if not chosen:
+        return whole
+    in_order = np.argsort(np.concatenate([rows for _, rows, _ in parts]))
+    return replace(whole, replicas=np.concatenate(chosen)[in_order])

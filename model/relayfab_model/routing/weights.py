@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from relayfab_model.cache import cache_folder
 from relayfab_model.files import read_text, write_text
 from relayfab_model.progress import Progress
+from relayfab_model.routing.packing import packed_weights
 from relayfab_model.routing.training import METHOD, train_weights
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.tree_rule import MAX_WEIGHT
@@ -17,6 +18,8 @@ from relayfab_model.topology.graph import Topology
 
 FORMAT = "relayfab-weights"
 FORMAT_VERSION = 1
+TRAININGS = ("updates", "packing")
+DEFAULT_TRAINING = "updates"
 
 
 def _arc_rows(topology: Topology) -> NDArray[np.int32]:
@@ -80,13 +83,15 @@ def load_weights(
     return np.array([given[arc] for arc in arcs], np.int64)
 
 
-def trained_weights(topology: Topology, progress: Progress) -> NDArray[np.int64]:
+def trained_weights(
+    topology: Topology, progress: Progress, training: str = DEFAULT_TRAINING
+) -> NDArray[np.int64]:
     """Of one group: trained the first time that it is seen, and from the cache after that."""
-    digest = hashlib.sha256(_arc_rows(topology).tobytes() + repr(topology.groups).encode())
-    path = cache_folder("weights") / f"{METHOD}-{digest.hexdigest()[:24]}.json"
+    digest = hashlib.sha256(_arc_rows(topology).tobytes() + topology.shares.tobytes())
+    path = cache_folder("weights") / f"{training}-{METHOD}-{digest.hexdigest()[:24]}.json"
     try:
         return load_weights(path, topology)
     except InputError:  # missing or damaged
-        weights = train_weights(topology, progress)
+        weights = (packed_weights if training == "packing" else train_weights)(topology, progress)
     save_weights(path, topology, weights)
     return weights

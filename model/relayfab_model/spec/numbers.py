@@ -11,6 +11,10 @@ def canonical_bf16(bits: int) -> int:
     return BF16_NAN if bits & 0x7FFF > BF16_INFINITY else bits
 
 
+def canonical_fp32(bits: int) -> int:
+    return FP32_NAN if bits & 0x7FFF_FFFF > FP32_INFINITY else bits
+
+
 def round_to_bf16(fp32_bits: int) -> int:
     """Round to nearest, ties to even."""
     if fp32_bits & 0x7FFF_FFFF > FP32_INFINITY:

@@ -27,6 +27,7 @@ LIMITS = {
     "memory_latency": (1, 8),
     "adder_latency": (1, 16),
     "hop_latency": (1, 16),
+    "partial_bits": (16, 32),
 }
 
 
@@ -49,6 +50,8 @@ def check(**parameters: int) -> None:
         check_range(name, value, *LIMITS[name])
         if name == "flit_bits" and value % wire.VALUE_BITS:
             raise InputError(f"--flit-bits must be a multiple of 16, one BF16 value, not {value}")
+        if name == "partial_bits" and value % 16:
+            raise InputError(f"--partial-bits is 16 for BF16 or 32 for FP32, not {value}")
         if name == "banks" and value & (value - 1):
             raise InputError(f"--banks must be a power of two, not {value}")
 
@@ -110,6 +113,7 @@ class RelayParameters:
     memory_latency: int
     adder_latency: int
     hop_latency: int
+    partial_bits: int
 
     def __post_init__(self) -> None:
         check(**{field.name: getattr(self, field.name) for field in fields(self)})
@@ -119,6 +123,8 @@ class RelayParameters:
                 f"--cells {self.cells} could deadlock: a depth limit of {self.depth_limit} needs "
                 f"at least {smallest_cells(self.depth_limit)} cells (2 × depth limit + 1)"
             )
+        if self.flit_bits % self.partial_bits:
+            raise InputError(f"FP32 sums need --flit-bits in multiples of 32, not {self.flit_bits}")
         if self.lanes > self.degree:
             raise InputError(f"--lanes {self.lanes} is more than the degree, {self.degree}")
 
@@ -169,6 +175,7 @@ DEFAULTS = {
     "memory_latency": 1,
     "adder_latency": 2,
     "hop_latency": 1,
+    "partial_bits": 16,
 }
 
 

@@ -44,7 +44,7 @@ HEADER_FIELDS = {
     "chunk": CHUNK,
 }
 
-FORMAT_BF16 = 0
+FORMAT_BF16, FORMAT_FP8, FORMAT_FP32 = range(3)
 VALUE_BITS = 16
 
 PAIR_EXPERT = Field(0, 16)
@@ -67,6 +67,10 @@ CHANNEL_BITS = 2
 
 HOST_INPUTS = ("dispatch_in", "collect", "reply")
 HOST_OUTPUTS = ("dispatch_out", "request", "result")
+
+
+def sum_format(partial_bits: int) -> int:
+    return FORMAT_BF16 if partial_bits == VALUE_BITS else FORMAT_FP32
 
 
 def flits_for(bits: int, flit_bits: int) -> int:

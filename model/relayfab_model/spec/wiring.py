@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 MAX_LATENCY_CYCLES = 1 << 16
+PACE_BITS = 24
+FULL_PACE = 1 << PACE_BITS
 
 
 class End(NamedTuple):
@@ -16,3 +18,5 @@ class Cable(NamedTuple):
     ends: tuple[End, End]
     latency_cycles: int
     up: bool = True
+    pace: int = FULL_PACE
+    """The cycles, of FULL_PACE, in which it can take a flit."""

@@ -13,7 +13,8 @@ from scipy.sparse.csgraph import shortest_path
 
 from relayfab_model.spec import wire
 from relayfab_model.spec.errors import InputError
-from relayfab_model.spec.wiring import MAX_LATENCY_CYCLES, Cable, End
+from relayfab_model.spec.tree_rule import FULL_RATE
+from relayfab_model.spec.wiring import FULL_PACE, MAX_LATENCY_CYCLES, Cable, End
 
 MAX_NODES = wire.SOURCE.largest + 1
 MAX_LINKS = 1 << 18
@@ -30,6 +31,8 @@ class Link:
     latency_ns: float = DEFAULT_LATENCY_NS
     gbits_per_s: float = DEFAULT_GBITS_PER_S
     up: bool = True
+    kind: str = ""
+    """Its class, in a hierarchy that has some."""
 
 
 class Arcs(NamedTuple):
@@ -40,6 +43,9 @@ class Arcs(NamedTuple):
     tail: NDArray[np.int32]
     head: NDArray[np.int32]
     port: NDArray[np.int32]
+    capacity: NDArray[np.int32]
+    """Its rate, where the fastest link's is FULL_RATE."""
+    link: NDArray[np.int32]
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,8 @@ class Topology:
     groups: tuple[tuple[int, ...], ...]
     names: tuple[str, ...] = ()
     """What the user called the nodes, if not by these numbers."""
+    full_gbits_per_s: float | None = None
+    """What loads are scaled to, if not its own fastest link: in a group, the whole fabric's."""
 
     def __post_init__(self) -> None:
         check_size(self.nodes, len(self.links))
@@ -93,14 +101,46 @@ class Topology:
     @cached_property
     def arcs(self) -> Arcs:
         rows = sorted(
-            (near.node, near.port, far.node)
-            for link in self.links
+            (near.node, near.port, far.node, index)
+            for index, link in enumerate(self.links)
             for near, far in (link.ends, link.ends[::-1])
             if link.up and self.group_of[near.node] == self.group_of[far.node] >= 0
         )
-        tail, port, head = np.array(rows, np.int32).reshape(-1, 3).T.copy()
+        tail, port, head, links = np.array(rows, np.int32).reshape(-1, 4).T.copy()
         first = np.searchsorted(tail, np.arange(self.nodes + 1)).astype(np.int32)
-        return Arcs(first, tail, head, port)
+        capacity = np.maximum(1, np.rint(self._link_shares[links] * FULL_RATE)).astype(np.int32)
+        return Arcs(first, tail, head, port, capacity, links)
+
+    @property
+    def full_rate(self) -> float:
+        return self.full_gbits_per_s or self.rates_gbits_per_s[-1]
+
+    @cached_property
+    def _link_shares(self) -> NDArray[np.float64]:
+        return np.array([link.gbits_per_s / self.full_rate for link in self.links])
+
+    @cached_property
+    def shares(self) -> NDArray[np.float64]:
+        """[arcs]: each one's rate over the fastest link's."""
+        return self._link_shares[self.arcs.link]
+
+    @property
+    def is_even(self) -> bool:
+        return bool((self.shares == 1).all())
+
+    @cached_property
+    def kinds(self) -> NDArray[np.str_]:
+        """[arcs]: each one's class, or else its rate."""
+        named = [link.kind or f"{link.gbits_per_s:g}Gb/s" for link in self.links]
+        return np.array(named, str)[self.arcs.link]
+
+    @cached_property
+    def opposites(self) -> NDArray[np.int64]:
+        """[arcs]: the other direction of each."""
+        pairs = np.argsort(self.arcs.link, kind="stable").reshape(-1, 2)
+        opposites = np.empty(pairs.size, np.int64)
+        opposites[pairs] = pairs[:, ::-1]
+        return opposites
 
     @cached_property
     def hops(self) -> NDArray[np.int16]:
@@ -124,22 +164,24 @@ class Topology:
         return sorted({link.gbits_per_s for link in self.links}) or [DEFAULT_GBITS_PER_S]
 
     def cables(self, flit_bits: int) -> list[Cable]:
-        """A link moves a flit a cycle, so its rate and the flit width fix the clock."""
-        slowest, *others = self.rates_gbits_per_s
-        if others:
+        """The fastest link moves a flit a cycle, so its rate and the flit width fix the clock."""
+        rates = self.rates_gbits_per_s
+        slowest, fastest = rates[0], rates[-1]
+        if fastest > FULL_RATE * slowest:
             raise InputError(
-                f"the relays need links of one rate, and this topology has {slowest:g} Gb/s "
-                f"and {others[-1]:g} Gb/s"
+                f"a relay's fastest link can be {FULL_RATE} times its slowest, and this topology "
+                f"has {slowest:g} Gb/s and {fastest:g} Gb/s"
             )
         cables = []
         for link in self.links:
-            cycles = max(1, round(link.latency_ns * slowest / flit_bits))
+            cycles = max(1, round(link.latency_ns * fastest / flit_bits))
             if cycles > MAX_LATENCY_CYCLES:
                 raise InputError(
                     f"a latency of {link.latency_ns:g} ns is {cycles} cycles, "
                     f"and the limit is {MAX_LATENCY_CYCLES}"
                 )
-            cables.append(Cable(link.ends, cycles, link.up))
+            pace = int(FULL_PACE * link.gbits_per_s / fastest)
+            cables.append(Cable(link.ends, cycles, link.up, pace))
         return cables
 
 
@@ -150,6 +192,7 @@ class Edge(NamedTuple):
     v: int
     latency_ns: float | None = None
     gbits_per_s: float | None = None
+    kind: str = ""
 
 
 def check_size(nodes: int, links: int = 0) -> None:
@@ -178,6 +221,7 @@ def from_edges(
                 (End(u, used[u]), End(v, used[v])),
                 latency_ns if edge.latency_ns is None else edge.latency_ns,
                 gbits_per_s if edge.gbits_per_s is None else edge.gbits_per_s,
+                kind=edge.kind,
             )
         )
         used[u] += 1

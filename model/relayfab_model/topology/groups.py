@@ -1,12 +1,13 @@
 """A group as a topology of its own, so that nothing outside it can change how it is routed."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.spec.wiring import End
-from relayfab_model.topology.graph import Link, Topology
+from relayfab_model.topology.graph import Topology
 
 
 class Group(NamedTuple):
@@ -25,10 +26,12 @@ def group_alone(whole: Topology, index: int) -> Group:
         return Group(whole, members, arcs)
     own = {node: number for number, node in enumerate(members.tolist())}
     links = tuple(
-        Link((End(own[u], u_port), End(own[v], v_port)), link.latency_ns, link.gbits_per_s, link.up)
+        replace(link, ends=(End(own[u], u_port), End(own[v], v_port)))
         for link in whole.links
         for (u, u_port), (v, v_port) in [link.ends]
         if u in own and v in own
     )
     names = tuple(map(whole.name, own))
-    return Group(Topology(len(own), links, (tuple(own.values()),), names), members, arcs)
+    return Group(
+        Topology(len(own), links, (tuple(own.values()),), names, whole.full_rate), members, arcs
+    )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from relayfab_model.spec.errors import InputError
 from relayfab_model.topology import families, units
+from relayfab_model.topology.boardfly import boardfly
 from relayfab_model.topology.edge_list import read_edge_list
 from relayfab_model.topology.graph import (
     DEFAULT_GBITS_PER_S,
@@ -21,6 +22,7 @@ _EXAMPLES = {
     "ring": "ring:8",
     "hypercube": "hypercube:6",
     "full": "full:8",
+    "boardfly": "boardfly:1024",
 }
 
 
@@ -69,6 +71,8 @@ def _generate(family: str, arguments: str) -> families.Graph:
         return families.expander(sides[0], **chosen)
     if family == "hypercube":
         return families.hypercube(sides[0])
+    if family == "boardfly":
+        return boardfly(sides[0])
     if family == "full":
         return families.full(sides[0])
     return families.grid(sides, wrap=family != "mesh")

@@ -1,6 +1,6 @@
 """One layer's tokens laid on a fabric: where each starts, and where each of its experts is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,6 +42,16 @@ class Batch:
         counted = (nodes != NOWHERE) & (nodes != self.sources[:, None])
         counted[:, 1:] &= nodes[:, 1:] != nodes[:, :-1]
         return self.sources[counted.nonzero()[0]], nodes[counted]
+
+    def served_by(self, replicas: NDArray[np.int64] | None, group_of: NDArray[np.int32]) -> "Batch":
+        """The same batch, with a router's own choice of replicas if it made one."""
+        if replicas is None:
+            return self
+        destinations = self.destinations.copy()
+        for group, placement in enumerate(self.placements):
+            rows = group_of[self.sources] == group
+            destinations[rows] = np.append(placement.node, NOWHERE)[replicas[rows]]
+        return replace(self, replicas=replicas, destinations=destinations)
 
     def within(self, group: int, nodes: NDArray[np.int64]) -> tuple[NDArray[np.int64], "Batch"]:
         """The rows of a group, and their batch with its sorted `nodes` numbered from 0."""

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.files import read_array, read_text
-from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.workload.trace import MAX_EXPERTS
 
-RULES = ("contiguous", "spread", "replicated")
+RULES = ("contiguous", "spread", "replicated", "balanced")
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,14 @@ def read_placement(path: Path) -> NDArray[np.int64]:
             "as [slots] or [layers, slots]"
         )
     return table.astype(np.int64)
+
+
+def rows_by_layer(table: NDArray[np.int64], layers: list[int]) -> dict[int, int]:
+    """A row is its layer's number, unless the table has a row for each layer with experts only."""
+    if table.ndim == 1 or len(table) != len(layers) or max(layers) < len(table):
+        return {}
+    warn(f"the placement's {len(table)} rows are taken for layers {min(layers)} to {max(layers)}")
+    return {layer: row for row, layer in enumerate(sorted(layers))}
 
 
 def place_by_table(

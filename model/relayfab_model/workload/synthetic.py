@@ -1,6 +1,9 @@
 """Seeded traffic with no trace behind it."""
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import check_range
@@ -9,7 +12,39 @@ from relayfab_model.workload.trace import MAX_EXPERTS, MAX_TOP_K, Layer, equal_g
 _BLOCK_SCORES = 1 << 22
 
 
-def synthetic_layer(tokens: int, *, experts: int, top_k: int, exponent: float, seed: int) -> Layer:
+class GroupLimit(NamedTuple):
+    """DeepSeek-V3's gating: a token's experts come from `chosen` of `groups` blocks of ids."""
+
+    groups: int
+    chosen: int
+
+    def check(self, experts: int, top_k: int) -> None:
+        check_range("expert_groups", self.groups, 1, experts)
+        check_range("groups_per_token", self.chosen, 1, self.groups)
+        if experts % self.groups:
+            raise InputError(f"--expert-groups {self.groups} does not divide the {experts} experts")
+        if self.chosen * experts // self.groups < top_k:
+            raise InputError(
+                f"--groups-per-token {self.chosen} leaves {self.chosen * experts // self.groups} "
+                f"experts, and --top-k is {top_k}"
+            )
+
+    def apply(self, times: NDArray[np.float64]) -> None:
+        """A group scores the sum of its two best affinities, each the sigmoid of −log time."""
+        by_group = times.reshape(len(times), self.groups, times.shape[1] // self.groups)
+        scores = (1 / (1 + np.sort(by_group, axis=2)[:, :, :2])).sum(axis=2)
+        by_group[np.argsort(np.argsort(-scores)) >= self.chosen] = np.inf
+
+
+def synthetic_layer(
+    tokens: int,
+    *,
+    experts: int,
+    top_k: int,
+    exponent: float,
+    seed: int,
+    limit: GroupLimit | None = None,
+) -> Layer:
     """Each token draws `top_k` different experts, the r-th most popular with odds of r^-exponent.
 
     An exponent of 0 is uniform. The order of popularity is a seeded shuffle of the ids.
@@ -20,11 +55,15 @@ def synthetic_layer(tokens: int, *, experts: int, top_k: int, exponent: float, s
         raise InputError(f"--top-k {top_k} is more than the {experts} experts")
     if not 0 <= exponent <= 16:
         raise InputError(f"--zipf-exponent must be from 0 to 16, not {exponent}")
+    if limit:
+        limit.check(experts, top_k)
     stream = np.random.default_rng(seed)
     rarity = (1.0 + stream.permutation(experts)) ** exponent
     chosen = np.empty((tokens, top_k), np.int64)
     for block in np.array_split(chosen, 1 + tokens * experts // _BLOCK_SCORES):
         # The first k of a race of exponential clocks are a draw without replacement.
         times = stream.exponential(size=(len(block), experts)) * rarity
+        if limit:
+            limit.apply(times)
         block[:] = np.sort(np.argpartition(times, top_k - 1, axis=1)[:, :top_k], axis=1)
     return Layer(0, chosen, equal_gates(chosen))

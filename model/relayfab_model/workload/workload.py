@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.spec.parameters import check_range, flag
 from relayfab_model.topology.graph import Topology
+from relayfab_model.workload.balanced import halves, place_balanced
 from relayfab_model.workload.batch import (
     MAX_TOKENS_PER_NODE,
     Batch,
@@ -21,8 +22,15 @@ from relayfab_model.workload.batch import (
     resampled,
 )
 from relayfab_model.workload.load import checked, read_trace, trace_from_array
-from relayfab_model.workload.placement import RULES, place_by_rule, place_by_table, read_placement
-from relayfab_model.workload.synthetic import synthetic_layer
+from relayfab_model.workload.placement import (
+    RULES,
+    Placement,
+    place_by_rule,
+    place_by_table,
+    read_placement,
+    rows_by_layer,
+)
+from relayfab_model.workload.synthetic import GroupLimit, synthetic_layer
 from relayfab_model.workload.trace import Layer
 
 MAX_BATCH_TOKENS = 1 << 26
@@ -46,6 +54,9 @@ class Workload:
     placement: str | PathLike[str] = "contiguous"
     padding_id: int | None = None
     zipf_exponent: float | None = None
+    expert_groups: int | None = None
+    groups_per_token: int | None = None
+    spare_replicas: int | None = None
 
 
 Traffic = Workload | str | PathLike[str] | NDArray[Any]
@@ -61,6 +72,7 @@ class Batches:
         self._workload, self._topology, self._seed = workload, topology, seed
         self._nodes = len(members(topology))
         self._check_options()
+        self._numbers = [0]
         kind = workload.trace if isinstance(workload.trace, str) else None
         if kind in ("uniform", "zipf"):
             self._resample_to = None
@@ -68,8 +80,14 @@ class Batches:
         else:
             self._resample_to = workload.tokens_per_node
             self._layers, self.experts = self._recorded()
+        self._histories: tuple[Layer, ...] = ()
+        if workload.placement == "balanced":
+            self._histories, self._layers = zip(*map(halves, self._layers), strict=True)
+            if kind not in ("uniform", "zipf") and not self._resample_to:
+                warn("--placement balanced is made from half of the rows, and routes only the rest")
         rule = workload.placement if workload.placement in RULES else None
         self._table = None if rule else read_placement(Path(workload.placement))
+        self._rows = {} if self._table is None else rows_by_layer(self._table, self._numbers)
         if rule == "contiguous" and self.experts < (nodes := max(map(len, topology.groups))):
             warn(
                 f"{self.experts} experts on {nodes} nodes leave {nodes - self.experts} with none; "
@@ -80,6 +98,10 @@ class Batches:
         workload = self._workload
         if not isinstance(workload.placement, str | PathLike):
             raise InputError(f"a placement is a file or one of {', '.join(RULES)}")
+        if workload.placement != "balanced":
+            self._refuse("any placement but balanced", "spare_replicas")
+        if (workload.expert_groups is None) != (workload.groups_per_token is None):
+            raise InputError("--expert-groups and --groups-per-token go together, as 8 and 4")
         if workload.resample not in ("independent", "window"):
             raise InputError(f"--resample is independent or window, not {workload.resample!r}")
         if workload.tokens_per_node is not None:
@@ -101,18 +123,22 @@ class Batches:
         if workload.layer:
             raise InputError(f"{workload.trace} traffic has only layer 0, not {workload.layer}")
         experts = 256 if workload.experts is None else workload.experts
+        limit = (workload.expert_groups, workload.groups_per_token)
         layer = synthetic_layer(
-            self._nodes * (workload.tokens_per_node or 256),
+            self._nodes
+            * (workload.tokens_per_node or 256)
+            * (1 + (workload.placement == "balanced")),
             experts=experts,
             top_k=min(8, experts) if workload.top_k is None else workload.top_k,
             exponent=float(zipf) if workload.zipf_exponent is None else workload.zipf_exponent,
             seed=self._seed,
+            limit=None if None in limit else GroupLimit._make(limit),
         )
         return (layer,), experts
 
     def _recorded(self) -> tuple[tuple[Layer, ...], int]:
         workload = self._workload
-        self._refuse("a recorded trace", "zipf_exponent")
+        self._refuse("a recorded trace", "zipf_exponent", "expert_groups")
         if isinstance(workload.trace, str | PathLike):
             trace = read_trace(Path(workload.trace))
         else:
@@ -120,6 +146,7 @@ class Batches:
         layers, experts = checked(
             trace, experts=workload.experts, padding_id=workload.padding_id, layer=workload.layer
         )
+        self._numbers = [layer.number for layer in trace.layers if layer.experts.any()]
         top_k = max(layer.experts.shape[1] for layer in layers)
         if workload.top_k not in (None, top_k):
             raise InputError(f"--top-k is {workload.top_k}, but {trace.name} has {top_k} a token")
@@ -148,15 +175,20 @@ class Batches:
     def __iter__(self) -> Iterator[Batch]:
         return (self.batch(index, self._topology) for index in range(len(self)))
 
+    def _placement(self, index: int, group: NDArray[np.int64]) -> Placement:
+        if self._table is not None:
+            number = self._layers[index].number
+            return place_by_table(self._table, self._rows.get(number, number), self.experts, group)
+        if self._histories:
+            spares = self._workload.spare_replicas
+            history = self._histories[index]
+            return place_balanced(history, self.experts, group, 1 if spares is None else spares)
+        return place_by_rule(str(self._workload.placement), self.experts, group)
+
     def batch(self, index: int, topology: Topology) -> Batch:
         """`topology` has the same nodes as the first, in any groups."""
         layer = self._layers[index]
-        placements = tuple(
-            place_by_rule(str(self._workload.placement), self.experts, group)
-            if self._table is None
-            else place_by_table(self._table, layer.number, self.experts, group)
-            for group in map(np.array, topology.groups)
-        )
+        placements = tuple(self._placement(index, np.array(group)) for group in topology.groups)
         if self._resample_to:
             how = self._workload.resample
             layer = resampled(layer, self._nodes, self._resample_to, how, self._seed)

@@ -23,6 +23,7 @@ class Activations:
         tokens_by_layer: list[int],
         hidden: int | None,
         seed: int,
+        what: str = "activations",
     ) -> None:
         self._tokens_by_layer, self._seed = tokens_by_layer, seed
         self._values: NDArray[np.float32] | None = None
@@ -30,7 +31,7 @@ class Activations:
         if given is None:
             return
         values = given if isinstance(given, np.ndarray) else read_array(Path(given))
-        name = "the activations" if isinstance(given, np.ndarray) else str(given)
+        name = f"the {what}" if isinstance(given, np.ndarray) else str(given)
         if values.ndim != 2 or not np.can_cast(values.dtype, np.float32, "same_kind"):
             raise InputError(
                 f"{name} must be real numbers, [tokens, hidden], "
@@ -42,7 +43,9 @@ class Activations:
                 f"{name}: {len(values)} rows, but there are {sum(tokens_by_layer)} tokens{layers}"
             )
         if hidden not in (None, values.shape[1]):
-            raise InputError(f"{name}: {values.shape[1]} values a token, but --hidden is {hidden}")
+            raise InputError(
+                f"{name}: {values.shape[1]} values a token, but the hidden size is {hidden}"
+            )
         with np.errstate(over="ignore"):
             self._values = values.astype(np.float32, copy=False)
         self.hidden = values.shape[1]

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from relayfab.api.damage import damage_report
 from relayfab.api.fitting import router_for
 from relayfab.api.options import RunOptions
-from relayfab.api.runs.run import COMPILING, HostResults, Results, Run, SimulationResult, Timeline
+from relayfab.api.runs.backward import wants_backward
+from relayfab.api.runs.result import Figures, SimulationResult, Timeline
+from relayfab.api.runs.run import COMPILING, HostResults, Results, Run
 from relayfab_model.management.optical_fabric import OpticalFabric
 from relayfab_model.management.schedule import Job, Schedule, Work
 from relayfab_model.optical.network import Network
 from relayfab_model.optical.plant.layout import Layout
 from relayfab_model.progress import Progress
-from relayfab_model.relay.exchange import Exchange
 from relayfab_model.spec.errors import InputError
 from relayfab_model.topology.graph import Topology
 from relayfab_model.workload.workload import Traffic
@@ -29,6 +30,8 @@ class ManagedRun(Run):
         payloads: bool,
         progress: Progress,
     ) -> None:
+        if wants_backward(options):
+            raise InputError("--backward needs a fabric with no regrouping, bad switch or @CYCLE")
         # The failures size the relay's depth limit. Nothing else is told of them.
         topologies = [layout.healthy for layout in network.layouts]
         for layout in network.layouts:
@@ -45,6 +48,8 @@ class ManagedRun(Run):
         )
         self._values = list(self.activations) if payloads else []
         self._results: Results = HostResults()
+        self._latest: dict[tuple[int, range], Figures] = {}
+        self._members: dict[range, tuple[int, ...]] = {}
 
     def execute(self, results: Results | None = None) -> SimulationResult:
         self._results = results or self._results
@@ -55,23 +60,11 @@ class ManagedRun(Run):
         schedule.run()
 
         supervisor, attempts = schedule.supervisor, schedule.attempts
-        last = len(self.network.layouts) - 1
-        finished = [each for each in attempts if (each.stage, each.outcome) == (last, "done")]
-        by_group = [
-            [each for each in finished if each.nodes[0] in group]
-            for group in supervisor.layout.partition
-        ]
-        counts = [
-            [
-                (each.tokens, each.dispatch_cycles, each.combine_cycles, each.bound_cycles)
-                for each in own
-            ]
-            for own in by_group
-        ]
+        partition, layers = supervisor.layout.partition, range(len(self.batches))
         return self._result(
             self.fabric,
-            [own[-1].nodes for own in by_group],
-            np.array(counts).swapaxes(0, 1),
+            [self._members[group] for group in partition],
+            [[self._latest[layer, group] for group in partition] for layer in layers],
             cpu_seconds=self.fabric.cpu_seconds,
             damage=damage_report(
                 self.network, supervisor.topology(), supervisor.stand_ins, self._evacuation.moved
@@ -100,23 +93,20 @@ class ManagedRun(Run):
         group, laid_out = router.groups[index], self.batches.batch(layer, layout.healthy)
         whole = self._evacuation.apply(laid_out, layout.healthy, topology)
         rows, batch = whole.within(index, group.members)
-        exchange = Exchange(
-            self.fabric,
-            group.topology,
-            batch,
-            router.route_group(index, batch, self.policy),
-            hidden=self.activations.hidden,
-            epoch=epoch,
-            seats=seats,
-            progress=self._progress,
+        trees, block = router.route_group(index, batch, self.policy), layout.partition[index]
+        exchange = self._exchange(
+            self.fabric, group.topology, batch, trees, epoch=epoch, seats=seats
         )
         self._results.forget(exchange)
+
+        def keep_results(dispatch_cycles: int, combine_cycles: int) -> None:
+            self._members[block] = topology.groups[index]
+            self._latest[layer, block] = self._figures(exchange, 0, dispatch_cycles, combine_cycles)
+            if self._output is not None:
+                sums = exchange.output(self._results.take_results(exchange))
+                self._output[self._first_rows[layer] + rows] = sums
+
         if self._output is None:
-            return Job(exchange, lambda: None, lambda: None)
+            return Job(exchange, lambda: None, keep_results)
         exchange.set_tokens(self._values[layer][rows])
-
-        def keep_results(output: NDArray[np.float32] = self._output) -> None:
-            sums = exchange.output(self._results.take_results(exchange))
-            output[self._first_rows[layer] + rows] = sums
-
         return Job(exchange, lambda: exchange.run_experts(self.expert), keep_results)

@@ -18,6 +18,21 @@ def test_a_whole_fabric_matches_the_model_over_two_layers(simulator):
     )
 
 
+def test_fp8_dispatch_fp32_sums_slow_links_and_the_backward_pass(write):
+    stream = np.random.default_rng(0)
+    workload = relayfab.Workload(stream.integers(-1, 8, (12, 4)), experts=8)
+    topology = write("t.edges", "0 1 2ns 100Gb/s\n1 2 3ns 40Gb/s\n0 2 1ns 75Gb/s\n")
+    options = TINY | {"activations": awkward_values(stream, (12, 22)), "stall": 0.1}
+    options |= {"dispatch_format": "fp8", "partial_bits": 32, "backward": True}
+    result, model = (
+        run(workload, topology, **options) for run in (relayfab.cosim, relayfab.simulate)
+    )
+    assert result.details == ()
+    assert same_bits(result.simulation.output, model.output)
+    assert same_bits(result.simulation.backward.gate_gradients, model.backward.gate_gradients)
+    assert result.simulation.backward.combine_cycles == model.backward.combine_cycles
+
+
 def test_the_rtl_sums_the_host_first_and_then_the_children_by_port():
     workload = relayfab.Workload(np.array([[2, 1, 0]] * 3), experts=3)
     options = {"depth_limit": 1, "hidden": 3, "flit_bits": 32, "link_latency": "2ns"}

@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from support.benches import simulated
@@ -15,35 +17,50 @@ def as_number(words):
     return int.from_bytes(words.astype("<u2").tobytes(), "little")
 
 
-def random_sums(stream, chunk_flits):
+def random_sums(stream, chunk_flits, bits):
     """Operand flits as (words, last, final), and the flits of their sums by NumPy."""
     flits, expected = [], []
     for _ in range(150):
         shape = (stream.integers(1, 10), stream.integers(1, chunk_flits + 1), WORDS)
-        operands = (awkward_values(stream, shape).view(np.uint32) >> 16).astype(np.uint16)
-        expected += map(as_number, bf16_bits(rounded_sum(values_of(operands))))
+        if bits == 32:
+            values = awkward_values(stream, (*shape[:2], WORDS // 2))
+            operands, total = values.view(np.uint16), functools.reduce(np.add, values)
+            canonical = np.where(np.isnan(total), np.uint32(0x7FC0_0000), total.view(np.uint32))
+            expected += map(as_number, canonical.view(np.uint16))
+        else:
+            operands = (awkward_values(stream, shape).view(np.uint32) >> 16).astype(np.uint16)
+            expected += map(as_number, bf16_bits(rounded_sum(values_of(operands))))
         for operand, flit in np.ndindex(shape[:2]):
             flits.append((operands[operand, flit], flit == shape[1] - 1, operand == shape[0] - 1))
     return flits, expected
 
 
-@pytest.mark.parametrize(("chunk_flits", "adder_latency"), [(5, 2), (1, 1)])
+@pytest.mark.parametrize(
+    ("chunk_flits", "adder_latency", "bits"), [(5, 2, 16), (1, 1, 16), (3, 2, 32)]
+)
 @np.errstate(all="ignore")
 def test_it_matches_its_twin_and_numpy_under_stalls(
-    simulator, chunk_flits, adder_latency, tmp_path
+    simulator, chunk_flits, adder_latency, bits, tmp_path
 ):
     stream = np.random.default_rng(0)
-    flits, expected = random_sums(stream, chunk_flits)
+    flits, expected = random_sums(stream, chunk_flits, bits)
     plan, model = RamPlan(WORDS, True), twin.Reducer.array(1)[0]
     operand = plan.flits(1)
-    twin.build_reducer(model, plan, chunk_flits=chunk_flits, adder_latency=adder_latency)
+    twin.build_reducer(
+        model, plan, chunk_flits=chunk_flits, adder_latency=adder_latency, partial_bits=bits
+    )
     ram = Ram(
         np.zeros(plan.table_words, np.int32),
         np.zeros(plan.flit_count * WORDS, np.uint16),
         WORDS,
         True,
     )
-    unit = Reducer(flit_bits=16 * WORDS, chunk_flits=chunk_flits, adder_latency=adder_latency)
+    unit = Reducer(
+        flit_bits=16 * WORDS,
+        chunk_flits=chunk_flits,
+        adder_latency=adder_latency,
+        partial_bits=bits,
+    )
 
     sums, offered = [], False
     with simulated(unit, simulator) as rtl:

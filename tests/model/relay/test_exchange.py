@@ -133,7 +133,7 @@ def test_the_smallest_buffers_never_deadlock_and_timing_never_changes_a_bit(
             activations=x,
             **options,
         )
-        run.router.weights = weights  # random ones give deep trees, and save training
+        run.router._weights[0] = weights  # random ones give deep trees, and save training
         outputs.append(run.execute().output)
         assert run.fabric.dropped() == (0, 0)
     assert same_bits(outputs[0], outputs[1])

@@ -1,16 +1,22 @@
 from collections import Counter
+from dataclasses import replace
 
 import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.optimize import linprog
 from support.places import SHARED, needs_shared
+from support.plain_rule import plain_trees
 from support.strategies import topologies, traces
 
 import relayfab
-from relayfab_model.routing.policies import route_minhop, route_multicast, switch_loads
-from relayfab_model.spec import tree_rule
+from relayfab_model.routing import policies
+from relayfab_model.routing.demand import demand_of
+from relayfab_model.routing.policies import route_minhop, route_multicast
+from relayfab_model.routing.search import make_terrain
+from relayfab_model.routing.switch import switch_load
 from relayfab_model.topology.load import load_topology
 from relayfab_model.workload.workload import Batches, Workload
 
@@ -23,74 +29,49 @@ def arcs_by_tree(trees):
     return [arcs[1:].tolist() for arcs in np.split(trees.arc, trees.first[1:-1])]
 
 
-def plain_tree(topology, source, goals, costs, limit, direct):
-    """The search as docs/routing.md words it: no heap, and nothing pruned."""
-    arcs, hops = topology.arcs, topology.hops[source]
-    depths, chosen = {source: 0}, []
-    while goals - depths.keys():
-        labels = {node: (0, None, depth) for node, depth in depths.items()}
-        settled = set()
-        while True:
-            if labels.keys() == settled:
-                return None
-            cost, node = min((labels[node][0], node) for node in labels.keys() - settled)
-            settled.add(node)
-            if node in goals - depths.keys():
-                break
-            for arc in range(arcs.first[node], arcs.first[node + 1]):
-                far = int(arcs.head[arc])
-                allowed = labels[node][2] < limit and (not direct or hops[far] > hops[node])
-                if allowed and (far not in labels or cost + costs[arc] < labels[far][0]):
-                    labels[far] = (cost + costs[arc], arc, labels[node][2] + 1)
-        while node not in depths:
-            _, arc, depths[node] = labels[node]
-            chosen.append(arc)
-            node = int(arcs.tail[arc])
-    return sorted(chosen)
+def multicast(topology, batch, weights, limit, balance):
+    terrain = make_terrain(topology, weights, limit)
+    return route_multicast(topology, terrain, demand_of(batch), balance=balance)
 
 
-def plain_trees(topology, batch, weights, limit, balance):
-    heads, degrees = topology.arcs.head.tolist(), np.diff(topology.arcs.first).tolist()
-    for source in range(topology.nodes):
-        tokens = [set(row) - {-1} for row in batch.destinations[batch.sources == source].tolist()]
-        wanted, own, into = Counter(node for row in tokens for node in row), Counter(), Counter()
-        for token, goals in enumerate(tokens):
-            costs = [
-                tree_rule.link_cost(
-                    tree_rule.jittered(int(weights[arc]), tree_rule.link_hash(source, token, arc)),
-                    own[arc],
-                    into[far],
-                    degrees[far],
-                    balance * tree_rule.balance_gain(wanted[far], len(tokens), degrees[far]),
-                )
-                for arc, far in enumerate(heads)
-            ]
-            tree = plain_tree(topology, source, goals, costs, limit, False)
-            tree = plain_tree(topology, source, goals, costs, limit, True) if tree is None else tree
-            own.update(tree)
-            into.update(heads[arc] for arc in tree)
-            if goals:
-                yield tree
-
-
-@settings(max_examples=60)
-@given(topologies(), traces(12), st.integers(0, 2), st.sampled_from([2, 600]), st.booleans())
-def test_trees_follow_the_documented_rule(topology, trace, slack, spread, balance):
-    batch, arcs = batch_of(trace, topology, experts=12), topology.arcs
-    weights = np.random.default_rng(0).integers(1, spread, len(arcs.tail))  # all 1 gives ties
+@settings(max_examples=80)
+@given(
+    topologies(rates=True),
+    traces(12),
+    st.integers(0, 2),
+    st.sampled_from([2, 600]),
+    st.booleans(),
+    st.sampled_from([0, 0, 3, 14]),
+)
+def test_trees_follow_the_documented_rule(
+    tmp_path_factory, topology, trace, slack, spread, balance, spares
+):
+    stream, arcs = np.random.default_rng(0), topology.arcs
+    table = tmp_path_factory.mktemp("placement") / "slots.npy"
+    np.save(table, stream.permutation([*range(12), *stream.integers(12, size=spares)]))
+    batch = batch_of(trace, topology, experts=12, placement=table)
+    weights = stream.integers(1, spread, len(arcs.tail))  # all 1 gives ties
     limit = topology.diameter + slack
-    trees = route_multicast(
-        topology, batch.sources, batch.destinations, weights, depth_limit=limit, balance=balance
-    )
-    found = arcs_by_tree(trees)
+    trees = multicast(topology, batch, weights, limit, balance)
+    found, served = arcs_by_tree(trees), batch.served_by(trees.replicas, topology.group_of)
     assert list(map(sorted, found)) == list(plain_trees(topology, batch, weights, limit, balance))
+    assert np.array_equal(np.append(batch.placements[0].expert, -1)[served.replicas], trace)
     for token, tree in zip(trees.token, found, strict=True):
         graph = nx.MultiDiGraph(zip(arcs.tail[tree], arcs.head[tree], strict=True))
         graph.add_node(batch.sources[token])
         depths = nx.shortest_path_length(graph, batch.sources[token])
         assert nx.is_arborescence(graph)
         assert max(depths.values()) <= limit
-        assert set(batch.destinations[token]) - {-1} <= depths.keys()
+        assert set(served.destinations[token]) - {-1} <= depths.keys()
+
+
+def test_threads_change_no_tree(monkeypatch):
+    topology = load_topology("torus:5x4")
+    batch, weights = batch_of("zipf", topology, tokens_per_node=64), np.full(80, 256)
+    alone = arcs_by_tree(multicast(topology, batch, weights, 9, True))
+    monkeypatch.setattr(policies, "_WORK_WORTH_THREADS", 0)
+    monkeypatch.setattr(policies, "_THREADS", 3)
+    assert arcs_by_tree(multicast(topology, batch, weights, 9, True)) == alone
 
 
 @settings(max_examples=30)
@@ -121,21 +102,73 @@ def test_the_switch_is_bound_by_its_busiest_node_in_or_out():
     topology = load_topology("full:5")
     incast = batch_of(np.zeros((50, 1), int), topology, experts=5)
     fan_out = batch_of(np.array([[1, 2, 3, 4]] * 10 + [[-1] * 4] * 40), topology, experts=5)
-    assert switch_loads(topology, incast).max() == switch_loads(topology, fan_out).max() == 40 / 4
+    assert switch_load(topology, incast) == (40 / 4, 5.0)
+    assert switch_load(topology, fan_out).busiest == 40 / 4
+
+
+def test_the_switch_balances_replicas_as_well_as_a_linear_program(write):
+    stream, topology = np.random.default_rng(0), load_topology("full:8")
+    held = np.array([*range(16), *stream.integers(5, size=8)])
+    ids = np.minimum(stream.geometric(0.2, (800, 1)) - 1, 15)
+    batch = batch_of(ids, topology, experts=16, placement=write("p.json", str(held.tolist())))
+    holders = [set(np.flatnonzero(held == expert) // 3) for expert in range(16)]
+    away = Counter(
+        e for e, at in zip(ids[:, 0], batch.sources, strict=True) if at not in holders[e]
+    )
+    flows = [(expert, node) for expert in away for node in holders[expert]]
+    least = linprog(
+        [0] * len(flows) + [1],
+        A_ub=[[node == at for _, at in flows] + [-1] for node in range(8)],
+        b_ub=[0] * 8,
+        A_eq=[[expert == of for of, _ in flows] + [0] for expert in away],
+        b_eq=list(away.values()),
+    ).fun
+    in_turn = np.bincount(batch.deliveries()[1]).max()
+    received = switch_load(topology, batch).hottest_node * away.total() / 8
+    assert least - 1e-6 <= received <= least + 1 < 0.95 * in_turn
 
 
 def test_a_source_cannot_see_the_tokens_of_another():
     topology = load_topology("expander:16")
-    batch = batch_of("zipf", topology, tokens_per_node=32)
-    changed = np.where(batch.sources[:, None] == 7, batch.destinations, 3)
-    weights = np.full(128, 256)
-    own = [
-        arcs_by_tree(
-            route_multicast(topology, batch.sources, rows, weights, depth_limit=7, balance=True)
-        )[7 * 32 : 8 * 32]
-        for rows in (batch.destinations, changed)
-    ]
-    assert own[0] == own[1]
+    batch = batch_of("zipf", topology, tokens_per_node=32, placement="balanced")
+    changed = replace(batch, replicas=np.where(batch.sources[:, None] == 7, batch.replicas, 3))
+    own, among_others = (
+        arcs_by_tree(multicast(topology, each, np.full(128, 256), 7, True))[7 * 32 : 8 * 32]
+        for each in (batch, changed)
+    )
+    assert own == among_others
+
+
+@pytest.mark.parametrize("policy", ["minhop", "baton"])
+def test_parallel_links_share_traffic_by_their_rates(policy, write):
+    path = write("t.edges", "0 1 100Gb/s\n0 1 300Gb/s\n")
+    result = relayfab.route(Workload(np.ones((8000, 1), int), experts=2), path, policy=policy)
+    slow, fast = result.loads[policy][:2]
+    assert (slow, fast) == pytest.approx((1000, 3000), abs=70 if policy == "minhop" else 3)
+    assert result.bottleneck == {policy: pytest.approx(max(3 * slow, fast)), "switch": 3000}
+    assert result.bottleneck_by_class["300Gb/s"] == {policy: fast}
+    assert result.lower_bound == 3000
+
+
+def test_a_link_too_slow_for_one_copy_gets_none(write):
+    path = write("t.edges", "0 1 0.5Gb/s\n1 2\n2 3\n3 0\n")
+    result = relayfab.route(Workload("uniform", experts=16, top_k=3, tokens_per_node=8), path)
+    assert result.all_seeing <= result.bottleneck["baton"] < 100 / 0.5
+
+
+def test_on_a_full_graph_baton_is_no_worse_than_sending_straight():
+    workload = Workload("zipf", experts=8, top_k=2)
+    load = relayfab.route(workload, "full:8").bottleneck
+    assert load["baton"] <= load["minhop"]
+
+
+def test_training_keeps_traffic_off_slow_links(write):
+    links = [[end.node for end in link.ends] for link in load_topology("torus:4x4").links]
+    rates = np.random.default_rng(0).choice([25, 100, 400], len(links))
+    lines = (f"{u} {v} {rate}Gb/s\n" for (u, v), rate in zip(links, rates, strict=True))
+    result = relayfab.route("uniform", write("t.edges", "".join(lines)))
+    assert result.lower_bound <= result.bottleneck["baton"] < 1.2 * result.all_seeing
+    assert result.bottleneck["baton"] < 0.5 * result.bottleneck["minhop"]
 
 
 def test_baton_escapes_the_trap_of_two_hot_neighbours():
@@ -153,3 +186,20 @@ def test_baton_is_near_the_switch_on_real_traces(name):
     workload = Workload(SHARED / "traces" / name, layer=7, tokens_per_node=256)
     load = relayfab.route(workload, SHARED / "topologies" / "expander16.edges").bottleneck
     assert load["switch"] <= load["baton"] < 1.1 * load["switch"] < load["minhop"]
+
+
+@needs_shared
+@pytest.mark.parametrize(("nodes", "most"), [(16, 1.12), (64, 1.5)])
+def test_baton_chooses_replicas_well(nodes, most):
+    trace, topology = SHARED / "traces" / "olmoe_code_64e_top8.jsonl", f"expander{nodes}.edges"
+    workload = Workload(trace, layer=7, tokens_per_node=256, placement="balanced")
+    load = relayfab.route(workload, SHARED / "topologies" / topology, bounds=False).bottleneck
+    assert load["baton"] < most * load["switch"] < load["minhop"]
+
+
+@needs_shared
+def test_baton_is_no_worse_than_minhop_with_few_experts_close_together():
+    workload = Workload(SHARED / "traces" / "mixtral_8e_top2.json", experts=8, tokens_per_node=256)
+    with pytest.warns(relayfab.InputWarning, match="leave 8 with none"):
+        result = relayfab.route(workload, SHARED / "topologies" / "expander16.edges", bounds=False)
+    assert result.bottleneck["baton"] < result.bottleneck["minhop"]

@@ -13,8 +13,10 @@ def test_the_jitter_is_uniform_from_0_to_30_percent():
     assert stats.kstest(scales, stats.uniform(1, 0.3).cdf).statistic < 0.02
 
 
-@pytest.mark.parametrize(("own", "own_into", "wanted"), [(9, 40, 200), (3, 40, 200), (30, 31, 64)])
-def test_the_integer_cost_is_the_formula_in_real_numbers(own, own_into, wanted):
-    gain = tree_rule.balance_gain(wanted, 256, 8)
-    exact = 1 + 3 * max(0, own - own_into / 8) * (wanted / 256) ** 2
-    assert tree_rule.link_cost(256, own, own_into, 8, gain) / 256 == pytest.approx(exact, abs=0.01)
+@pytest.mark.parametrize(("wanted", "fair"), [(200, 40), (30, 40), (55, 40), (256, 3)])
+def test_the_integer_gains_are_the_formulas_in_real_numbers(wanted, fair):
+    counts = wanted * tree_rule.TOKEN, fair * tree_rule.TOKEN
+    gain = min(32, 1.5 * wanted / 256 + 2 * max(0, wanted / fair - 1.25) ** 2)
+    assert tree_rule.spread_gain(*counts, 256) / 256 == pytest.approx(gain, abs=0.02)
+    toll = min(8, 4 * max(0, wanted / fair - 1))
+    assert tree_rule.toll(*counts) / 256 == pytest.approx(toll, abs=0.01)

@@ -2,7 +2,7 @@ import re
 
 from support.places import ROOT
 
-from relayfab_model.spec import wire
+from relayfab_model.spec import optical, wire
 
 
 def test_the_fields_tile_the_fixed_header():
@@ -17,4 +17,5 @@ def test_the_manual_gives_every_field_at_its_bits():
     rows = re.findall(r"^\| (\d+):(\d+) \| `(\w+)` \|", text, re.MULTILINE)
     documented = {name: (int(low), int(high) - int(low) + 1) for high, low, name in rows}
     pair = {"expert": wire.PAIR_EXPERT, "gate": wire.PAIR_GATE}
-    assert documented == wire.HEADER_FIELDS | pair
+    greeting = {"port": optical.GREETING_PORT, "position": optical.GREETING_POSITION}
+    assert documented == wire.HEADER_FIELDS | pair | greeting

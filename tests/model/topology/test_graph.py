@@ -27,6 +27,6 @@ def test_a_port_has_one_link():
         Topology(3, links, ((0, 1, 2),))
 
 
-def test_relays_refuse_links_of_two_rates():
-    with pytest.raises(InputError, match="100 Gb/s and 400 Gb/s"):
-        from_edges(3, [Edge(0, 1), Edge(1, 2, None, 400.0)]).cables(128)
+def test_relays_refuse_links_of_rates_too_far_apart():
+    with pytest.raises(InputError, match="100 Gb/s and 40000 Gb/s"):
+        from_edges(3, [Edge(0, 1), Edge(1, 2, None, 40000.0)]).cables(128)

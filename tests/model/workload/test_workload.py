@@ -94,3 +94,41 @@ def test_synthetic_traffic_has_its_distribution(kind, exponent):
 def test_impossible_workloads_are_refused(trace, options, message):
     with pytest.raises(InputError, match=message):
         batches(trace, **options)
+
+
+def test_group_limited_gating_keeps_each_token_to_its_groups():
+    options = {"experts": 64, "tokens_per_node": 2000}
+    limited, free = (
+        next(iter(Batches(Workload("uniform", **options, **more), load_topology("ring:4"), 0)))
+        for more in ({"expert_groups": 8, "groups_per_token": 3}, {})
+    )
+    assert max(len(set(row // 8)) for row in limited.replicas) == 3
+    assert min(len(set(row)) for row in limited.replicas) == 8
+    assert np.mean([len(set(row // 8)) for row in free.replicas]) > 5
+    assert np.bincount(limited.replicas.ravel()) == pytest.approx([1000] * 64, rel=0.15)
+
+
+def test_a_balanced_placement_is_made_from_the_rows_that_it_does_not_route():
+    earlier = np.repeat([0, 1, 2, 3, 4, 5, 6, 7], [60, 30, 5, 5, 5, 5, 5, 5])
+    for later in (np.full(120, 7), earlier):
+        workload = Workload(np.append(earlier, later)[:, None], experts=8, placement="balanced")
+        (batch,) = Batches(workload, load_topology("ring:4"), 0)
+        (placement,) = batch.placements
+        assert np.array_equal(placement.expert[batch.replicas[:, 0]], later)
+        replicas = np.bincount(placement.expert)
+        assert replicas.tolist() == [4, 2, 1, 1, 1, 1, 1, 1]
+        assert len(set(zip(placement.node, placement.expert, strict=True))) == 12
+        loads = np.bincount(placement.node, (np.bincount(earlier) / replicas)[placement.expert])
+        assert sorted(loads) == [25, 25, 35, 35]
+
+
+@pytest.mark.parametrize("layer", [None, 2])
+def test_a_placement_may_leave_out_the_dense_layers(layer, write):
+    trace = np.array([[[0, 0], [0, 0], [1, 2], [1, 2], [1, 2]]])
+    table = write("p.json", "[[2, 1, 0], [0, 1, 2], [1, 0, 2]]")
+    with pytest.warns(InputWarning) as caught:
+        first, *_ = Batches(
+            Workload(trace, experts=3, placement=table, layer=layer), load_topology("ring:3"), 0
+        )
+    assert first.destinations.tolist() == [[1, 0]]
+    assert any("taken for layers 2 to 4" in str(each.message) for each in caught)

@@ -26,8 +26,16 @@ class Collector(Unit):
     """
 
     def __init__(
-        self, shape: wire.HeaderShape, *, lanes: int, cells: int, chunk_flits: int, depth_limit: int
+        self,
+        shape: wire.HeaderShape,
+        *,
+        lanes: int,
+        cells: int,
+        chunk_flits: int,
+        depth_limit: int,
+        sum_format: int,
     ) -> None:
+        self._format = sum_format
         self._shape, self._lanes, self._cells = shape, lanes, cells
         self._chunk_flits, self._depth_limit = chunk_flits, depth_limit
         ports = shape.degree + lanes
@@ -57,7 +65,7 @@ class Collector(Unit):
             lanes=self._lanes,
             depth_limit=self._depth_limit,
             cell_flits=self._chunk_flits,
-            bf16_only=True,
+            only_format=self._format,
         )
         retries = m.submodules.retries = Fifo(bits=len(self.job.as_value()), capacity=ports * cells)
         holding, sound, unnamed = Signal(), Signal(), Signal(ports)

@@ -83,7 +83,11 @@ class Combiner(Unit):
             # A node at the depth limit has no children, but it has a host.
             levels = p.depth_limit + (port >= p.degree)
             landing = Landing(
-                geometry, cells=p.landing_cells, levels=levels, job_bits=self._job_bits
+                geometry,
+                cells=p.landing_cells,
+                levels=levels,
+                job_bits=self._job_bits,
+                partial_bits=p.partial_bits,
             )
             sender = Sender(p.header.bare, geometry, memory_latency=p.memory_latency)
             m.submodules[f"landing_{port}"], m.submodules[f"sender_{port}"] = landing, sender
@@ -101,6 +105,7 @@ class Combiner(Unit):
                 sum_cells=p.sum_cells,
                 memory_latency=p.memory_latency,
                 adder_latency=p.adder_latency,
+                partial_bits=p.partial_bits,
             )
             stations.append(station)
             wiring.connect(m, station.write, crossbar.write[buffer])
@@ -115,6 +120,7 @@ class Combiner(Unit):
             cells=p.landing_cells,
             chunk_flits=p.chunk_flits,
             depth_limit=p.depth_limit,
+            sum_format=wire.sum_format(p.partial_bits),
         )
         job = named(m, "job", collector.job.buffer * p.landing_cells + collector.job.cell)
         m.d.comb += [

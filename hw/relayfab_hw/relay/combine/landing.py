@@ -1,10 +1,10 @@
 """Where replies and PARTIALs come to rest, each in the cell that was reserved for it."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Module, Signal
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.arith.rounder import canonical
+from relayfab_hw.arith.rounder import canonical_values
 from relayfab_hw.logic import index_bits, named, one_hot, read, table
 from relayfab_hw.relay.parts.buffer import Geometry
 from relayfab_hw.relay.parts.bus import flit_stream
@@ -20,7 +20,10 @@ from relayfab_model.spec.parameters import landing_headroom
 class Landing(Unit):
     """Always ready. A cell is reserved, awaited, offered on `arrival`, landed, then vacated."""
 
-    def __init__(self, geometry: Geometry, *, cells: int, levels: int, job_bits: int) -> None:
+    def __init__(
+        self, geometry: Geometry, *, cells: int, levels: int, job_bits: int, partial_bits: int
+    ) -> None:
+        self._partial_bits = partial_bits
         self._geometry, self._cells, self._levels = geometry, cells, levels
         cell_bits = index_bits(cells)
         super().__init__(
@@ -60,7 +63,6 @@ class Landing(Unit):
         cell = get(receiver.header, wire.CELL)
         current = named(m, "current", get(receiver.header, wire.EPOCH) == self.epoch)
         ended = named(m, "ended", receiver.closed & receiver.kept)
-        values = range(flit_bits // wire.VALUE_BITS)
         m.d.comb += [
             self.flits.ready.eq(1),
             receiver.valid.eq(self.flits.valid),
@@ -81,9 +83,7 @@ class Landing(Unit):
             self.write.valid.eq(receiver.write.valid),
             self.write.address.eq(receiver.write.address),
             # A lone operand never meets an adder, so NaNs are made canonical on the way in.
-            self.write.data.eq(
-                Cat(canonical(receiver.write.data.word_select(n, wire.VALUE_BITS)) for n in values)
-            ),
+            self.write.data.eq(canonical_values(receiver.write.data, self._partial_bits)),
             pool.level.eq(self.depth),
             pool.take.eq(self.reserve),
             pool.give_back.eq(self.vacate),

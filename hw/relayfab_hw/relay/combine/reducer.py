@@ -1,37 +1,52 @@
-"""The reduction unit: BF16 chunks in, one after another; FP32 sums inside; one BF16 chunk out."""
+"""The reduction unit: chunks in, one after another; FP32 sums inside; one chunk out."""
 
 from itertools import pairwise
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.arith.adder import Adder
-from relayfab_hw.arith.rounder import Rounder, widen
+from relayfab_hw.arith.rounder import Rounder, canonical_values, widen
 from relayfab_hw.logic import index_bits, named, read, table
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.unit import Unit
-from relayfab_model.spec.wire import VALUE_BITS
 
 
 class Reducer(Unit):
     """The operands of a sum have one length, of at most `chunk_flits`. `last` ends each, and
     `final` is set throughout the last of them.
 
-    A sum starts from its first operand, and is rounded once. Its flits leave `adder_latency` + 2
-    cycles after those of the final operand enter. An operand waits until the one before it has
-    reached the accumulator.
+    A sum starts from its first operand, and with BF16 values is rounded once. Its flits leave
+    `adder_latency` + 2 cycles after those of the final operand enter. An operand waits until the
+    one before it has reached the accumulator.
     """
 
-    def __init__(self, *, flit_bits: int, chunk_flits: int, adder_latency: int) -> None:
+    def __init__(
+        self, *, flit_bits: int, chunk_flits: int, adder_latency: int, partial_bits: int
+    ) -> None:
+        self._value_bits = partial_bits
         self._flit_bits, self._chunk_flits, self._latency = flit_bits, chunk_flits, adder_latency
         operand = data.StructLayout({"data": flit_bits, "last": 1, "final": 1})
         super().__init__(
             {"operand": In(stream.Signature(operand)), "sum": Out(flit_stream(flit_bits))}
         )
 
+    def _fp32(self, flit: Value, index: int) -> Value:
+        value = flit.word_select(index, self._value_bits)
+        return value if self._value_bits == 32 else widen(value)
+
+    def _leaving(self, m: Module, sums: Value) -> Value:
+        if self._value_bits == 32:
+            return canonical_values(sums, 32)
+        rounders = [Rounder() for _ in range(len(sums) // 32)]
+        for index, rounder in enumerate(rounders):
+            m.submodules[f"rounder_{index}"] = rounder
+            m.d.comb += rounder.fp32.eq(sums.word_select(index, 32))
+        return Cat(rounder.bf16 for rounder in rounders)
+
     def build(self, m: Module) -> None:
-        operand, values = self.operand, range(self._flit_bits // VALUE_BITS)
+        operand, values = self.operand, range(self._flit_bits // self._value_bits)
         index, adding = Signal(index_bits(self._chunk_flits)), Signal()
         tag = data.StructLayout(
             {"valid": 1, "adding": 1, "last": 1, "final": 1, "index": len(index)}
@@ -39,7 +54,7 @@ class Reducer(Unit):
         tags = [Signal(tag, name=f"stage_{stage}") for stage in range(self._latency + 1)]
         entered = Signal(self._flit_bits)
         sums = [
-            Signal(2 * self._flit_bits, name=f"sums_{stage}") for stage in range(self._latency + 1)
+            Signal(32 * len(values), name=f"sums_{stage}") for stage in range(self._latency + 1)
         ]
 
         advance = named(m, "advance", ~self.sum.valid | self.sum.ready)
@@ -58,26 +73,24 @@ class Reducer(Unit):
         )
         so_far = read(m, accumulators, index, when=taken & adding)
 
-        adders, rounders = [Adder() for _ in values], [Rounder() for _ in values]
+        adders = [Adder() for _ in values]
         finals = named(m, "finals", Mux(done.final, sums[-1], 0))
         addends = named(m, "addends", Mux(tags[0].adding, entered, 0))
         for value in values:
             m.submodules[f"adder_{value}"] = adders[value]
-            m.submodules[f"rounder_{value}"] = rounders[value]
             m.d.comb += [
                 adders[value].a.eq(so_far.word_select(value, 32)),
-                adders[value].b.eq(widen(addends.word_select(value, VALUE_BITS))),
-                rounders[value].fp32.eq(finals.word_select(value, 32)),
+                adders[value].b.eq(self._fp32(addends, value)),
             ]
-        first = Cat(widen(entered.word_select(value, VALUE_BITS)) for value in values)
+        first = Cat(self._fp32(entered, value) for value in values)
         m.d.comb += sums[0].eq(Mux(tags[0].adding, Cat(adder.sum for adder in adders), first))
 
         with m.If(taken):
             m.d.sync += [entered.eq(operand.p.data), index.eq(Mux(operand.p.last, 0, index + 1))]
             with m.If(operand.p.last):
                 m.d.sync += adding.eq(~operand.p.final)
+        result = Cat(self._leaving(m, finals), done.last)
         with m.If(advance):
-            result = Cat(Cat(rounder.bf16 for rounder in rounders), done.last)
             m.d.sync += [
                 tags[0].eq(
                     Mux(taken, Cat(taken, adding, operand.p.last, operand.p.final, index), 0)

@@ -38,7 +38,9 @@ class Station(Unit):
         sum_cells: int,
         memory_latency: int,
         adder_latency: int,
+        partial_bits: int,
     ) -> None:
+        self._partial_bits = partial_bits
         self._geometry, self._degree, self._sum_cells = geometry, degree, sum_cells
         self._memory_latency, self._adder_latency = memory_latency, adder_latency
         finished = data.StructLayout(
@@ -64,6 +66,7 @@ class Station(Unit):
             flit_bits=geometry.flit_bits,
             chunk_flits=geometry.cell_flits,
             adder_latency=self._adder_latency,
+            partial_bits=self._partial_bits,
         )
         wiring.connect(m, reader.read, wiring.flipped(self.read))
         wiring.connect(m, reader.spent, wiring.flipped(self.spent))

@@ -139,7 +139,6 @@ class Multicast(Unit):
             lanes=self._lanes,
             depth_limit=self._depth_limit,
             cell_flits=geometry.cell_flits,
-            bf16_only=False,
         )
         # The registers between the stages. `inlets.found` is the chunk admitted or started.
         admitting, sound, starting, finishing = Signal(), Signal(), Signal(), Signal()

@@ -36,10 +36,10 @@ class Splitter(Unit):
         lanes: int,
         depth_limit: int,
         cell_flits: int,
-        bf16_only: bool,
+        only_format: int | None = None,
     ) -> None:
         self._shape, self._lanes, self._depth_limit = shape, lanes, depth_limit
-        self._cell_flits, self._bf16_only = cell_flits, bf16_only
+        self._cell_flits, self._only_format = cell_flits, only_format
         ports = shape.degree + lanes
         super().__init__(
             {
@@ -88,8 +88,8 @@ class Splitter(Unit):
             & length.any()
             & (length <= self._cell_flits)
         )
-        if self._bf16_only:
-            well_formed &= get(header, wire.FORMAT) == wire.FORMAT_BF16
+        if self._only_format is not None:
+            well_formed &= get(header, wire.FORMAT) == self._only_format
         lanes = [lane_of(port, degree, self._lanes) for port in range(len(self.targets))]
         lane = select(self.entered, [Const(1 << lane, self._lanes) for lane in lanes])
         m.d.comb += [

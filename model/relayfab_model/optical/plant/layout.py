@@ -59,7 +59,7 @@ class Layout:
         links = [
             Link(
                 (End(near.node, self.logical[near]), End(far.node, self.logical[far])),
-                *self.plant.media[near],
+                **self.plant.media[near]._asdict(),
                 up=not any(end in down or end.node in dead for end in (near, far)),
             )
             for near, far in self.far.items()

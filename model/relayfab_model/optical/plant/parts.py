@@ -68,6 +68,7 @@ class Switch:
 class Medium(NamedTuple):
     latency_ns: float
     gbits_per_s: float
+    kind: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,7 +125,7 @@ def plain_plant(topology: Topology) -> Plant:
     return Plant(
         topology.nodes,
         {
-            end: Medium(link.latency_ns, link.gbits_per_s)
+            end: Medium(link.latency_ns, link.gbits_per_s, link.kind)
             for link in topology.links
             for end in link.ends
         },

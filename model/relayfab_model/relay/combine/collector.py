@@ -57,7 +57,12 @@ class Collector(Record):
 
 def build_collector(unit: Collector, plan: RamPlan, parameters: RelayParameters) -> None:
     jobs = parameters.ports * parameters.landing_cells
-    build_splitter(unit.splitter, parameters, cell_flits=parameters.chunk_flits, bf16_only=True)
+    build_splitter(
+        unit.splitter,
+        parameters,
+        cell_flits=parameters.chunk_flits,
+        only_format=wire.sum_format(parameters.partial_bits),
+    )
     build_inlets(unit.inlets, unit.into, plan, parameters, parameters.landing_cells, 0)
     build_fifo(unit.retries, plan, jobs)
     unit.job = NONE

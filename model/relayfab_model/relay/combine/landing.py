@@ -5,6 +5,7 @@ from typing import Annotated
 from relayfab_model.kernel.bits import has, lowest, next_in_turn, with_bit
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
+from relayfab_model.relay.combine.reducer import read_fp32, write_fp32
 from relayfab_model.relay.parts.buffer import Buffer
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.cell_pool import CellPool, build_cell_pool, give_back, take_cell
@@ -39,6 +40,7 @@ class Landings(Record):
     """One at each port. A cell's id is `port × cells + cell`."""
 
     cells: int
+    fp32: int
     states: int
     owners: int
     lengths: int
@@ -52,6 +54,7 @@ def build_landings(
     landings: Landings, bus: Bus, plan: RamPlan, parameters: RelayParameters
 ) -> None:
     cells = landings.cells = parameters.landing_cells
+    landings.fp32 = parameters.partial_bits == 32
     landings.states = plan.table(parameters.ports * cells)
     landings.owners = plan.table(parameters.ports * cells)
     landings.lengths = plan.table(parameters.ports * cells)
@@ -122,10 +125,13 @@ def _settle(landings: Landings, control: Control, ram: Ram, port: int, stride: i
 
 
 @step
-def _store(ram: Ram, to: int, data: int) -> None:
+def _store(landings: Landings, ram: Ram, to: int, data: int) -> None:
     # A lone operand never meets an adder, so NaNs are made canonical on the way in.
-    for word in range(ram.flit_words):
-        ram.flits[to + word] = _canonical_bf16(int(ram.flits[data + word]))
+    for word in range(0, ram.flit_words, 1 + landings.fp32):
+        if landings.fp32:
+            write_fp32(ram, to + word, read_fp32(ram, data + word))
+        else:
+            ram.flits[to + word] = _canonical_bf16(int(ram.flits[data + word]))
 
 
 @hot
@@ -144,5 +150,7 @@ def step_landings(
         if has(bus.valid, port):
             address = take(receiver, ram, bus.flit[port], has(bus.last, port))
             if ram.payloads and address != NOWHERE:
-                _store(ram, buffers[port].flits + address * ram.flit_words, bus.flit[port])
+                _store(
+                    landings, ram, buffers[port].flits + address * ram.flit_words, bus.flit[port]
+                )
             landings.pulsing |= (receiver.opened | receiver.closed) << port

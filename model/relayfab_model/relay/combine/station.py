@@ -56,6 +56,7 @@ def build_station(
         plan,
         chunk_flits=parameters.chunk_flits,
         adder_latency=parameters.adder_latency,
+        partial_bits=parameters.partial_bits,
     )
 
 

@@ -95,7 +95,7 @@ class Multicast(Record):
 def build_multicast(unit: Multicast, plan: RamPlan, parameters: RelayParameters) -> None:
     cells, cell_flits = parameters.dispatch_cells, parameters.dispatch_cell_flits
     chunks = parameters.ports * cells
-    build_splitter(unit.splitter, parameters, cell_flits=cell_flits, bf16_only=False)
+    build_splitter(unit.splitter, parameters, cell_flits=cell_flits)
     build_inlets(unit.inlets, unit.into, plan, parameters, cells, cell_flits)
     build_senders(unit.senders, plan, parameters, parameters.header.flits)
     unit.copies = plan.table(chunks)

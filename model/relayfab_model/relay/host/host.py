@@ -107,6 +107,7 @@ def _start_own_chunk(
     clear(flits, header, length * ram.flit_words)
     put(flits, header, wire.EPOCH, host.epoch)
     put(flits, header, wire.ENTRIES, message.entries)
+    put(flits, header, wire.FORMAT, memory.format_code)
     put(flits, header, wire.LENGTH, body.flits)
     put(flits, header, wire.PAIRS, pairs)
     put(flits, header, wire.SOURCE, host.node)

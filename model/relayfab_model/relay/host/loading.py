@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.kernel.record import columns
+from relayfab_model.relay.host.formats import Payload
 from relayfab_model.relay.host.memory import MISSING, Delivery, HostMemory, Message
 from relayfab_model.routing.trees import ROOT, Trees
 from relayfab_model.spec import wire
@@ -26,9 +27,12 @@ MAX_HIDDEN = 1 << 20
 
 @dataclass(frozen=True)
 class Loaded:
-    """`memory`, the hosts' shares of it, and views of its words by row."""
+    """The hosts' memory in each phase, their shares of it, and views of its words by row."""
 
-    memory: HostMemory
+    dispatching: HostMemory
+    combining: HostMemory
+    carried: NDArray[np.bool_]
+    """[trees, k]: the slots whose pairs each tree carries."""
     first_message: NDArray[np.int64]
     """[nodes + 1]"""
     first_delivery: NDArray[np.int64]
@@ -39,9 +43,10 @@ class Loaded:
     received_values: NDArray[np.uint16]
 
 
-def token_flits(hidden: int, parameters: RelayParameters) -> int:
+def token_flits(payload: Payload, parameters: RelayParameters) -> int:
+    hidden = payload.values
     check_range("hidden", hidden, 1, MAX_HIDDEN)
-    flits = wire.flits_for(hidden * wire.VALUE_BITS, parameters.flit_bits)
+    flits = wire.flits_for(payload.words * 16, parameters.flit_bits)
     if flits > parameters.chunk_flits * (wire.CHUNK.largest + 1):
         raise InputError(
             f"--hidden {hidden} needs more than {wire.CHUNK.largest + 1} chunks of "
@@ -77,12 +82,13 @@ def load_hosts(
     topology: Topology,
     parameters: RelayParameters,
     *,
-    hidden: int,
+    down: Payload,
+    up: Payload,
     payloads: bool,
 ) -> Loaded:
     check_trees(trees, parameters)
-    flits = token_flits(hidden, parameters)
-    chunks = -(-flits // parameters.chunk_flits)
+    down_flits, up_flits = (token_flits(payload, parameters) for payload in (down, up))
+    down_chunks, up_chunks = (-(-each // parameters.chunk_flits) for each in (down_flits, up_flits))
     delivering_tree = trees.tree_of_entry[trees.delivers]
     delivering_node = trees.nodes(topology.arcs, batch.sources)[trees.delivers]
     sent, received = len(trees.token), len(delivering_node)
@@ -97,7 +103,10 @@ def load_hosts(
         raise InputError(f"a token has {most} experts, and --max-pairs is {parameters.max_pairs}")
 
     flit_words = parameters.flit_bits // 16
-    value_words, pair_words = flits * flit_words, parameters.pair_flits * flit_words
+    value_words, pair_words = (
+        max(down_flits, up_flits) * flit_words,
+        parameters.pair_flits * flit_words,
+    )
     shapes = [(batch.tokens, value_words), (sent, pair_words), (sent, value_words)]
     shapes += [(received, pair_words), (received, value_words)]
     starts = np.cumsum([0] + [rows * width for rows, width in shapes])
@@ -131,21 +140,24 @@ def load_hosts(
         _wire_entries(trees, topology, parameters.degree),
         deliveries,
         np.full(2 * received, MISSING, np.int32),
-        np.zeros((received, chunks), np.uint8),
-        np.zeros((sent, chunks), np.uint8),
+        np.zeros((received, down_chunks), np.uint8),
+        np.zeros((sent, up_chunks), np.uint8),
         words,
-        flits,
+        down_flits,
         parameters.chunk_flits,
-        chunks,
+        down_chunks,
         parameters.max_pairs,
+        down.format.code,
     )
     every_node = np.arange(topology.nodes + 1)
     return Loaded(
         memory,
+        memory._replace(token_flits=up_flits, chunks=up_chunks, format_code=up.format.code),
+        carried,
         np.searchsorted(batch.sources[trees.token], every_node),
         np.searchsorted(np.sort(delivering_node), every_node),
-        tokens[:, :hidden],
-        results[:, :hidden],
+        tokens[:, : down.words],
+        results[:, : up.words],
         _pair_view(received_pairs, parameters.max_pairs),
-        received_values[:, :hidden],
+        received_values,
     )

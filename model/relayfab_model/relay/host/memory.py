@@ -36,6 +36,8 @@ class Delivery(Record):
 
 
 class HostMemory(NamedTuple):
+    """The sizes and the format are those of one phase."""
+
     messages: list[Message]
     entries: Any
     """int64: the trees, as they go on the wire."""
@@ -52,6 +54,7 @@ class HostMemory(NamedTuple):
     chunk_flits: int
     chunks: int
     most_pairs: int
+    format_code: int
 
 
 def empty_memory() -> HostMemory:
@@ -59,7 +62,7 @@ def empty_memory() -> HostMemory:
     entries, index, words = (np.zeros(0, kind) for kind in (np.int64, np.int32, np.uint16))
     counts = np.zeros((0, 1), np.uint8)
     return HostMemory(
-        Message.array(0), entries, Delivery.array(0), index, counts, counts, words, 1, 1, 1, 0
+        Message.array(0), entries, Delivery.array(0), index, counts, counts, words, 1, 1, 1, 0, 0
     )
 
 

@@ -11,6 +11,7 @@ from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import RelayParameters, lane_of
 
 _lane_of = step(lane_of)
+ANY_FORMAT = -1
 
 
 class Splitter(Record):
@@ -19,7 +20,7 @@ class Splitter(Record):
     tree_nodes: int
     depth_limit: int
     cell_flits: int
-    bf16_only: int
+    only_format: int
 
 
 class Control(Record):
@@ -33,14 +34,18 @@ class Control(Record):
 
 
 def build_splitter(
-    splitter: Splitter, parameters: RelayParameters, *, cell_flits: int, bf16_only: bool
+    splitter: Splitter,
+    parameters: RelayParameters,
+    *,
+    cell_flits: int,
+    only_format: int = ANY_FORMAT,
 ) -> None:
     splitter.degree = parameters.degree
     splitter.lanes = parameters.lanes
     splitter.tree_nodes = parameters.tree_nodes
     splitter.depth_limit = parameters.depth_limit
     splitter.cell_flits = cell_flits
-    splitter.bf16_only = bf16_only
+    splitter.only_format = only_format
 
 
 @step
@@ -73,7 +78,7 @@ def well_formed(splitter: Splitter, flits: Any, header: int, port: int) -> bool:
         and (depth == 0) == (port >= splitter.degree)
         and depth + (entries > 1) <= splitter.depth_limit
         and 1 <= get(flits, header, wire.LENGTH) <= splitter.cell_flits
-        and not (splitter.bf16_only and get(flits, header, wire.FORMAT) != wire.FORMAT_BF16)
+        and splitter.only_format in (ANY_FORMAT, get(flits, header, wire.FORMAT))
     )
 
 

@@ -1,0 +1,303 @@
+"""Prints the tables of docs/baton.md: `python benchmarks/baton.py [TRACE ...]`.
+
+The first three traces get every table, and the rest only the comparison with `minhop`.
+"""
+
+import json
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Executor, ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from resource import RUSAGE_SELF, getrusage
+from statistics import mean
+from typing import Any
+
+import numpy as np
+from tables import heading, row
+from traces import recorded
+
+import relayfab
+from relayfab import RouteResult, Workload
+from relayfab_model.relay.host.formats import from_bf16, to_bf16
+
+EXPANDERS = [f"expander:{nodes},seed=1" for nodes in (16, 32, 64)]
+POLICIES = ("minhop", "static", "baton")
+SEEDS = range(5)
+SYNTHETIC: dict[str, dict[str, int]] = {
+    "uniform": {},
+    "group-limited": {"expert_groups": 8, "groups_per_token": 4},
+}
+# A cycle carries eight times as much at the same rate, so the largest batch takes a minute.
+WIDE = {"flit_bits": 1024, "chunk_bytes": 14336, "hidden": 7168, "timing_only": True}
+
+
+def traffic(trace: str, layers: slice = slice(None), **options: Any) -> Workload:
+    if trace in SYNTHETIC:
+        return Workload("uniform", **SYNTHETIC[trace], **options)
+    ids, experts = recorded(trace)
+    return Workload(ids[:, layers], experts=experts, **options)
+
+
+def routed(
+    trace: str, topology: str, layers: slice, workload: dict[str, Any], **options: Any
+) -> RouteResult:
+    return relayfab.route(traffic(trace, layers, **workload), topology, **options)
+
+
+def ratio(result: RouteResult, policy: str = "baton") -> float:
+    return result.bottleneck[policy] / result.bottleneck["switch"]
+
+
+def across(figure: Callable[[Any], str], by_size: list[Any]) -> str:
+    return " / ".join(map(figure, by_size))
+
+
+def targets(pool: Executor, traces: list[str]) -> None:
+    cases: list[tuple[str, dict[str, Any]]] = [
+        (name, {"tokens_per_node": 1024}) for name in SYNTHETIC
+    ]
+    for options in ({}, {"tokens_per_node": 64}, {"placement": "balanced"}):
+        cases += [(trace, {"tokens_per_node": 256} | options) for trace in traces]
+    whole, repeats = {}, {}
+    for index, (trace, options) in enumerate(cases):
+        run = partial(pool.submit, routed, trace)
+        whole[index] = [run(each, slice(0, None, 2), options) for each in EXPANDERS]
+        for resample in ("independent", "window")[: 1 + (trace not in SYNTHETIC)]:
+            repeats[index, resample] = [
+                [
+                    run(
+                        each,
+                        slice(seed, None, len(SEEDS)),
+                        options | {"resample": resample},
+                        policy="baton",
+                        seed=seed,
+                        bounds=False,
+                    )
+                    for seed in SEEDS
+                ]
+                for each in EXPANDERS
+            ]
+
+    def name(index: int) -> list[object]:
+        trace, options = cases[index]
+        return [
+            Path(trace).stem,
+            options["tokens_per_node"],
+            options.get("placement", "contiguous"),
+        ]
+
+    heading("Traffic", "Tokens", "Placement", *POLICIES, "All-seeing", "Lower bound")
+    for index, futures in whole.items():
+        results = [future.result() for future in futures]
+        loads = [
+            each.bottleneck | {"seeing": each.all_seeing, "bound": each.lower_bound}
+            for each in results
+        ]
+        row(
+            [
+                *name(index),
+                *(
+                    " / ".join(f"{load[key] / load['switch']:.2f}" for load in loads)
+                    for key in (*POLICIES, "seeing", "bound")
+                ),
+            ]
+        )
+    heading(
+        "Traffic",
+        "Tokens",
+        "Placement",
+        "Resampled",
+        "÷ switch",
+        "Worst run",
+        "Copies a layer",
+        "Hottest ÷ mean",
+    )
+    for (index, resample), grid in repeats.items():
+        runs = [[future.result() for future in futures] for futures in grid]
+        figures: list[Callable[[list[RouteResult]], str]] = [
+            lambda own: f"{mean(map(ratio, own)):.3f}",
+            lambda own: f"{max(map(ratio, own)):.2f}",
+            lambda own: f"{mean(each.bottleneck['baton'] / each.layers for each in own):.0f}",
+            lambda own: f"{mean(each.hottest_node for each in own):.1f}",
+        ]
+        row([*name(index), resample, *(across(figure, runs) for figure in figures)])
+
+
+def against_minhop(pool: Executor, traces: list[str]) -> None:
+    run = partial(pool.submit, routed, layers=slice(None), workload={"tokens_per_node": 256})
+    futures = {
+        trace: [
+            [run(trace, each, policy=policy, bounds=False) for policy in ("baton", "minhop")]
+            for each in EXPANDERS
+        ]
+        for trace in traces
+    }
+    heading("Trace", "`baton` ÷ `switch`", "`baton` ÷ `minhop`")
+    for trace, grid in futures.items():
+        pairs = [(ratio(ours.result()), ratio(theirs.result(), "minhop")) for ours, theirs in grid]
+        row(
+            [
+                Path(trace).stem,
+                across(lambda each: f"{each[0]:.2f}", pairs),
+                across(lambda each: f"{each[0] / each[1]:.2f}", pairs),
+            ]
+        )
+
+
+def weighed(trace: str, topology: str, weights: str) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        options: dict[str, Any] = {"training": weights}
+        if weights == "equal":
+            path = Path(folder) / "weights.json"
+            relayfab.route(Workload("uniform", tokens_per_node=1), topology, save_link_weights=path)
+            document = json.loads(path.read_text())
+            document["links"] = [[*link[:3], 256] for link in document["links"]]
+            path.write_text(json.dumps(document))
+            options = {"link_weights": path}
+        workload = {"tokens_per_node": 1024 if trace in SYNTHETIC else 256}
+        result = routed(trace, topology, slice(0, None, 8), workload, bounds=False, **options)
+    return {policy: ratio(result, policy) for policy in POLICIES}
+
+
+def ablation(pool: Executor, traces: list[str]) -> None:
+    heading("Multicast", "Weights", "Balancing", *(Path(trace).stem for trace in traces))
+    found = {
+        weights: [
+            list(pool.map(partial(weighed, trace, weights=weights), EXPANDERS)) for trace in traces
+        ]
+        for weights in ("equal", "updates", "packing")
+    }
+    lines = [
+        ("equal", "minhop"),
+        *((weights, policy) for policy in POLICIES[1:] for weights in found),
+    ]
+    for weights, policy in lines:
+        cells = (" / ".join(f"{each[policy]:.2f}" for each in own) for own in found[weights])
+        row(
+            [
+                "no" if policy == "minhop" else "yes",
+                weights,
+                "yes" if policy == "baton" else "no",
+                *cells,
+            ]
+        )
+
+
+def boardfly(pool: Executor, traces: list[str]) -> None:
+    uniform = {"tokens_per_node": 128, "experts": 1024}
+    routed("uniform", "boardfly:1024", slice(0), uniform | {"tokens_per_node": 1}, bounds=False)
+    started = time.perf_counter()
+    results = {"uniform": routed("uniform", "boardfly:1024", slice(0), uniform)}
+    seconds, megabytes = time.perf_counter() - started, getrusage(RUSAGE_SELF).ru_maxrss >> 10
+    spread = {"tokens_per_node": 128, "placement": "spread"}
+    run = partial(routed, topology="boardfly:1024", layers=slice(7, 8), workload=spread)
+    results |= dict(zip(traces, pool.map(run, traces), strict=True))
+    heading("Traffic", *POLICIES, "All-seeing", "Lower bound", "`baton` on board / group / optical")
+    for trace, result in results.items():
+        base = result.bottleneck["minhop"]
+        loads = [
+            *(result.bottleneck[each] for each in POLICIES[1:]),
+            result.all_seeing,
+            result.lower_bound,
+        ]
+        classes = " / ".join(f"{each['baton']:,}" for each in result.bottleneck_by_class.values())
+        row(
+            [
+                Path(trace).stem,
+                f"{base:,}",
+                *(f"{load:,} ({load / base - 1:+.1%})" for load in loads if load),
+                classes,
+            ]
+        )
+    print(f"\nUniform, with all policies and both yardsticks: {seconds:.0f} s, {megabytes} MB")
+
+
+def timed(trace: str, tokens: int, policy: str, options: dict[str, Any]) -> tuple[float, float]:
+    workload = traffic(trace, slice(7, 8), tokens_per_node=tokens)
+    result = relayfab.simulate(workload, EXPANDERS[-1], policy=policy, **WIDE | options)
+    return result.block_seconds * 1e3, result.expert_seconds * 1e3
+
+
+def blocks(pool: Executor, traces: list[str]) -> None:
+    cases: list[tuple[str, int, dict[str, Any]]] = [
+        (trace, tokens, {}) for trace in ("uniform", *traces[:1]) for tokens in (64, 256, 5120)
+    ]
+    cases += [("uniform", 256, each) for each in ({"dispatch_format": "fp8"}, {"partial_bits": 32})]
+    cases += [("group-limited", 256, {})]
+    futures = [
+        [pool.submit(timed, *case[:2], policy, case[2]) for policy in POLICIES] for case in cases
+    ]
+    heading(
+        "Traffic",
+        "Tokens",
+        "Option",
+        "Experts, ms",
+        "`minhop`, ms",
+        *POLICIES[1:],
+        "`baton`, without the experts",
+    )
+    for (trace, tokens, options), own in zip(cases, futures, strict=True):
+        (base, experts), *others = (future.result() for future in own)
+        cells = [f"{block:.2f} ({base / block:.2f}×)" for block, _ in others]
+        option = " ".join(f"{name} {value}" for name, value in options.items())
+        alone = (base - experts) / (others[-1][0] - experts)
+        row(
+            [
+                Path(trace).stem,
+                tokens,
+                option,
+                f"{experts:.2f}",
+                f"{base:.2f}",
+                *cells,
+                f"{alone:.2f}×",
+            ]
+        )
+
+
+def accuracy() -> None:
+    """Each expert scales each value by its own normal number, so that terms cancel."""
+    stream = np.random.default_rng(0)
+    ids = stream.random((1024, 256)).argsort()[:, :8]
+    tokens = from_bf16(to_bf16(stream.standard_normal((1024, 512), np.float32)))
+    scales = stream.standard_normal((256, 512), np.float32)
+    exact = scales.astype(np.float64)[ids].mean(axis=1) * tokens
+    heading("Summed", "Dispatch", "Partial sums", "Error ÷ sum, RMS", "Worst error ÷ Σ\\|terms\\|")
+    magnitudes = abs(scales[ids]).mean(axis=1) * abs(tokens)
+    for dispatch, bits in (("bf16", 16), ("bf16", 32), ("fp8", 16)):
+        for place, policy in (("At the source", "minhop"), ("On the way", "baton")):
+            result = relayfab.simulate(
+                Workload(ids, experts=256),
+                EXPANDERS[-1],
+                policy=policy,
+                activations=tokens,
+                expert=lambda expert, values: values * scales[expert],
+                dispatch_format=dispatch,
+                partial_bits=bits,
+            )
+            error = result.output - exact
+            figures = np.linalg.norm(error) / np.linalg.norm(exact), (abs(error) / magnitudes).max()
+            row(
+                [
+                    place,
+                    dispatch.upper(),
+                    "BF16" if bits == 16 else "FP32",
+                    *(f"{each:.2%}" for each in figures),
+                ]
+            )
+
+
+if __name__ == "__main__":
+    quiet = partial(warnings.simplefilter, "ignore", relayfab.InputWarning)
+    quiet()
+    main_traces = sys.argv[1:4]
+    with ProcessPoolExecutor(initializer=quiet) as workers:
+        targets(workers, main_traces)
+        against_minhop(workers, sys.argv[1:])
+        ablation(workers, ["uniform", *main_traces])
+        blocks(workers, main_traces)
+        accuracy()
+        boardfly(workers, main_traces)

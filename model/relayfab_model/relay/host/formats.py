@@ -1,0 +1,88 @@
+"""How hosts put values into words of 16 bits, and take them out."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.spec import wire
+from relayfab_model.spec.numbers import BF16_NAN
+
+Values = NDArray[np.float32]
+Words = NDArray[np.uint16]
+
+FP8_BLOCK = 128
+"""The values that share one FP32 scale, as in DeepSeek-V3."""
+_FP8_LARGEST = 448
+
+
+class Format(NamedTuple):
+    """Both directions work on rows."""
+
+    code: int
+    words: Callable[[int], int]
+    encode: Callable[[Values], Words]
+    decode: Callable[[Words, int], Values]
+
+
+class Payload(NamedTuple):
+    """What one token's packets carry in one phase."""
+
+    format: Format
+    values: int
+
+    @property
+    def words(self) -> int:
+        return self.format.words(self.values)
+
+    def decode(self, rows: Words) -> Values:
+        return self.format.decode(rows[:, : self.words], self.values)
+
+
+def to_bf16(values: Values) -> Words:
+    with np.errstate(all="ignore"):
+        bits = values.astype(ml_dtypes.bfloat16).view(np.uint16)
+    bits[np.isnan(values)] = BF16_NAN
+    return bits
+
+
+def from_bf16(bits: Words) -> Values:
+    return (bits.astype(np.uint32) << 16).view(np.float32)
+
+
+def _blocks(values: int) -> int:
+    return -(-values // FP8_BLOCK)
+
+
+def _to_fp8(values: Values) -> Words:
+    """Each block's scale, then a byte for each value. An infinity or a NaN becomes a NaN."""
+    count, starts = values.shape[1], np.arange(0, values.shape[1], FP8_BLOCK)
+    finite = np.isfinite(values)
+    largest = np.maximum.reduceat(np.abs(np.where(finite, values, 0)), starts, axis=1)
+    scales = np.maximum(largest / np.float32(_FP8_LARGEST), np.finfo(np.float32).tiny)
+    with np.errstate(all="ignore"):
+        scaled = np.where(finite, values / scales.repeat(FP8_BLOCK, axis=1)[:, :count], np.nan)
+        packed = scaled.astype(ml_dtypes.float8_e4m3fn).view(np.uint8)
+    padded = np.ascontiguousarray(np.pad(packed, ((0, 0), (0, count % 2))))
+    return np.hstack([np.ascontiguousarray(scales).view(np.uint16), padded.view(np.uint16)])
+
+
+def _from_fp8(words: Words, count: int) -> Values:
+    scales, packed = map(np.ascontiguousarray, np.hsplit(words, [2 * _blocks(count)]))
+    values: Values = packed.view(ml_dtypes.float8_e4m3fn)[:, :count].astype(np.float32)
+    with np.errstate(all="ignore"):
+        return values * scales.view(np.float32).repeat(FP8_BLOCK, axis=1)[:, :count]
+
+
+BF16 = Format(wire.FORMAT_BF16, lambda count: count, to_bf16, lambda words, _: from_bf16(words))
+FP8 = Format(wire.FORMAT_FP8, lambda count: 2 * _blocks(count) + -(-count // 2), _to_fp8, _from_fp8)
+FP32 = Format(
+    wire.FORMAT_FP32,
+    lambda count: 2 * count,
+    lambda values: np.ascontiguousarray(values).view(np.uint16),
+    lambda words, _: np.ascontiguousarray(words).view(np.float32),
+)
+DISPATCH_FORMATS = {"bf16": BF16, "fp8": FP8}
+SUM_FORMATS = {16: BF16, 32: FP32}

@@ -1,0 +1,43 @@
+"""What a batch asks of a router: for each token its experts, and for each expert its holders."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.workload.batch import Batch
+from relayfab_model.workload.trace import NO_EXPERT
+
+
+class Demand(NamedTuple):
+    sources: Any
+    """int64 [tokens]"""
+    experts: Any
+    """int64 [tokens, k], or NO_EXPERT"""
+    first: Any
+    """int64 [experts + 1]: expert e's holders are `first[e]` to `first[e + 1]`."""
+    holder: Any
+    """int64 [holders]: each one's node, in rising order for an expert."""
+    replica: Any
+    """int64 [holders]: each one's number in the placement."""
+
+
+def demand_of(batch: Batch) -> Demand:
+    """Of one group. Two replicas on one node are one holder."""
+    (placement,) = batch.placements
+    pairs, replicas = np.unique(
+        np.column_stack([placement.expert, placement.node]), axis=0, return_index=True
+    )
+    return Demand(
+        np.ascontiguousarray(batch.sources),
+        np.append(placement.expert, NO_EXPERT)[batch.replicas],
+        np.searchsorted(pairs[:, 0], np.arange(batch.experts + 1)),
+        np.ascontiguousarray(pairs[:, 1]),
+        replicas,
+    )
+
+
+def demand_for_nodes(sources: NDArray[np.int64], nodes: NDArray[np.int64], count: int) -> Demand:
+    """Each of `count` nodes is an expert, and `nodes` is [tokens, k]."""
+    each = np.arange(count)
+    return Demand(sources, np.ascontiguousarray(nodes), np.arange(count + 1), each, each)

@@ -1,0 +1,257 @@
+"""Grows one token's tree, by joining the cheapest missing destination again and again.
+
+The rule is Dijkstra's search from the whole tree. This one is steered by a floor on each node's
+distance from a destination, which skips most of the graph and changes no tree.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.kernel.jit import hot, kernel, step
+from relayfab_model.kernel.record import Record, columns
+from relayfab_model.routing.demand import Demand
+from relayfab_model.routing.heap import heap_drop_first, heap_push
+from relayfab_model.routing.trees import ROOT
+from relayfab_model.spec import tree_rule, wire
+from relayfab_model.spec.tree_rule import TOKEN
+from relayfab_model.topology.graph import Arcs, Topology
+
+_hash = hot(tree_rule.link_hash)
+_jittered = hot(tree_rule.jittered)
+_surcharge = hot(tree_rule.surcharge)
+
+_NODE_BITS = wire.SOURCE.bits
+_NODE_MASK = (1 << _NODE_BITS) - 1
+_FAR = (1 << 31) - 1
+NONE = -1
+OUTSIDE, RELAYS, DELIVERS = range(3)
+
+
+class Terrain(NamedTuple):
+    arcs: Arcs
+    weights: Any
+    """int64 [arcs]"""
+    floors: Any
+    """int32 [to, from]: less than any path costs, by one for each of its links."""
+    hops: Any
+    depth_limit: int
+    first_token: int
+    """The number that each source's first token has in the hash."""
+
+
+class NodeState(Record):
+    role: int
+    goal: int
+    """The last search in which it held a missing expert."""
+    goals_beside: int
+    search: int
+    """The search that `cost`, `via` and `depth` belong to, unless the node is in the tree."""
+    settled: int
+    cost: int
+    via: int
+    depth: int
+    links_to_goal: int
+    """In the tree: to the end of the path that it joined with."""
+    # What a policy adds to the cost of entering it.
+    direct_allowance: int
+    relayed_allowance: int
+    gain: int
+    toll: int
+
+
+class ArcState(Record):
+    used: int
+    approached: int
+    slowness: int
+    """What one copy on it counts for, beyond one on the fastest link."""
+    price: int
+
+
+class Growth(Record):
+    source: int
+    token: int
+    members: int
+    goals: int
+    search: int
+    approach_gain: int
+    approach_allowance: int
+
+
+class Scratch(NamedTuple):
+    growth: list[Growth]
+    nodes: list[NodeState]
+    arcs: list[ArcState]
+    members: Any
+    goals: Any
+    floor: Any
+    heap: Any
+
+
+def make_scratch(arcs: Arcs) -> Scratch:
+    nodes, count = len(arcs.first) - 1, len(arcs.tail)
+    members, goals, heap = (np.zeros(size, np.int64) for size in (nodes, nodes, nodes + count))
+    records = (Growth.array(1), NodeState.array(nodes), ArcState.array(count))
+    strides = [tree_rule.per_link(TOKEN, capacity) for capacity in arcs.capacity.tolist()]
+    columns(records[2])["slowness"] = np.array(strides) - TOKEN
+    return Scratch(*records, members, goals, np.zeros(nodes, np.int32), heap)
+
+
+def make_terrain(
+    topology: Topology, weights: NDArray[np.int64], depth_limit: int, first_token: int = 0
+) -> Terrain:
+    arcs = topology.arcs
+    floors = np.full((topology.nodes,) * 2, _FAR, np.int32)
+    _fill_floors(arcs, weights, floors, np.zeros(topology.nodes + len(weights), np.int64))
+    return Terrain(arcs, weights, floors.T.copy(), topology.hops, int(depth_limit), first_token)
+
+
+@kernel
+def _fill_floors(arcs: Arcs, weights: Any, floors: Any, heap: Any) -> None:
+    for start in range(len(floors)):
+        floor = floors[start]
+        floor[start], size = 0, heap_push(heap, 0, start)
+        while size:
+            cost, node = heap[0] >> _NODE_BITS, heap[0] & _NODE_MASK
+            size = heap_drop_first(heap, size)
+            for arc in range(arcs.first[node], arcs.first[node + 1] * (cost == floor[node])):
+                total, head = cost + weights[arc] - 1, arcs.head[arc]
+                if total < floor[head]:
+                    floor[head] = total
+                    size = heap_push(heap, size, total << _NODE_BITS | head)
+
+
+@hot
+def _arc_cost(terrain: Terrain, scratch: Scratch, arc: int, far: NodeState, tail_hops: int) -> int:
+    growth, state = scratch.growth[0], scratch.arcs[arc]
+    hashed = _hash(growth.source, terrain.first_token + growth.token, arc)
+    cost = _jittered(int(terrain.weights[arc]), hashed) + state.price + far.toll
+    even = far.relayed_allowance if tail_hops else far.direct_allowance
+    cost += _surcharge(state.used + state.slowness, even, far.gain)
+    if tail_hops and (far.goals_beside or far.goal == growth.search):
+        allowed = growth.approach_allowance * (
+            tree_rule.NEIGHBOUR_ALLOWANCE if tail_hops == 1 else 1
+        )
+        cost += _surcharge(state.approached + state.slowness, allowed, growth.approach_gain)
+    if far.goals_beside == 1 and far.goal != growth.search:
+        cost += tree_rule.LONE_BRANCH
+    return min(cost, tree_rule.MAX_COST)
+
+
+@step
+def _cheapest(terrain: Terrain, scratch: Scratch, direct: bool) -> int:
+    """The nearest goal, or NONE at a dead end.
+
+    With `direct`, only arcs that lead away from the source are used, and there is no dead end.
+    """
+    growth, nodes, floor, heap = scratch.growth[0], scratch.nodes, scratch.floor, scratch.heap
+    arcs, hops = terrain.arcs, terrain.hops[growth.source]
+    size, best = 0, 1 << 40
+    for node in scratch.members[: growth.members]:
+        nodes[node].cost = 0
+        size = heap_push(heap, size, np.int64(floor[node]) << _NODE_BITS | node)
+    while size:
+        node = int(heap[0] & _NODE_MASK)
+        size = heap_drop_first(heap, size)
+        near = nodes[node]
+        if near.settled == growth.search:
+            continue
+        near.settled = growth.search
+        if near.goal == growth.search:
+            return node
+        for arc in range(
+            arcs.first[node], arcs.first[node + 1] * (near.depth < terrain.depth_limit)
+        ):
+            head = arcs.head[arc]
+            far = nodes[head]
+            if near.cost + terrain.weights[arc] + floor[head] > best or far.role:
+                continue
+            if far.settled == growth.search or (direct and hops[head] <= hops[node]):
+                continue
+            total = near.cost + _arc_cost(terrain, scratch, arc, far, hops[node])
+            if far.search != growth.search or total < far.cost:
+                far.search, far.cost, far.via, far.depth = growth.search, total, arc, near.depth + 1
+                if total + floor[head] <= best:
+                    size = heap_push(heap, size, total + floor[head] << _NODE_BITS | head)
+                if far.goal == growth.search:
+                    best = min(best, total)
+            elif total == far.cost and arc < far.via:
+                far.via, far.depth = arc, near.depth + 1
+    return NONE
+
+
+@step
+def _serve(demand: Demand, scratch: Scratch, row: int, chosen: Any) -> None:
+    """Gives each expert a holder in the tree if it has one; else its holders become the goals."""
+    growth, nodes = scratch.growth[0], scratch.nodes
+    growth.search += 1
+    growth.goals = 0
+    for slot in range(len(chosen)):
+        expert = demand.experts[row, slot]
+        if expert < 0 or chosen[slot] != NONE:
+            continue
+        for holder in range(demand.first[expert], demand.first[expert + 1]):
+            if chosen[slot] == NONE and nodes[demand.holder[holder]].role:
+                chosen[slot] = holder
+                nodes[demand.holder[holder]].role = DELIVERS
+        for node in demand.holder[demand.first[expert] : demand.first[expert + 1]]:
+            if chosen[slot] == NONE and nodes[node].goal != growth.search:
+                nodes[node].goal = growth.search
+                scratch.goals[growth.goals] = node
+                growth.goals += 1
+
+
+@step
+def _survey(terrain: Terrain, scratch: Scratch) -> None:
+    floor = scratch.floor
+    for node in range(len(floor)):
+        floor[node] = _FAR
+    for goal in scratch.goals[: scratch.growth[0].goals]:
+        to_goal = terrain.floors[goal]
+        for node in range(len(floor)):
+            floor[node] = min(floor[node], to_goal[node])
+
+
+@hot
+def _count_goals_beside(arcs: Arcs, scratch: Scratch, change: int) -> None:
+    for goal in scratch.goals[: scratch.growth[0].goals]:
+        for arc in range(arcs.first[goal], arcs.first[goal + 1]):
+            scratch.nodes[arcs.head[arc]].goals_beside += change
+
+
+@step
+def _try_to_grow(
+    terrain: Terrain, demand: Demand, scratch: Scratch, row: int, chosen: Any, direct: bool
+) -> bool:
+    growth, nodes = scratch.growth[0], scratch.nodes
+    for node in scratch.members[: growth.members]:
+        nodes[node].role = OUTSIDE
+    root = nodes[growth.source]
+    root.role, root.via, root.depth = RELAYS, ROOT, 0
+    scratch.members[0], growth.members = growth.source, 1
+    for slot in range(len(chosen)):
+        chosen[slot] = NONE
+    _serve(demand, scratch, row, chosen)
+    while growth.goals:
+        _survey(terrain, scratch)
+        _count_goals_beside(terrain.arcs, scratch, 1)
+        node = _cheapest(terrain, scratch, direct)
+        _count_goals_beside(terrain.arcs, scratch, -1)
+        if node == NONE:
+            return False
+        joined = growth.members
+        while not nodes[node].role:
+            nodes[node].role, nodes[node].links_to_goal = RELAYS, growth.members - joined
+            scratch.members[growth.members] = node
+            growth.members += 1
+            node = int(terrain.arcs.tail[nodes[node].via])
+        _serve(demand, scratch, row, chosen)
+    return True
+
+
+@step
+def grow(terrain: Terrain, demand: Demand, scratch: Scratch, row: int, chosen: Any) -> None:
+    """Leaves the tree in `scratch.members`, and in `chosen` the holder that serves each slot."""
+    if not _try_to_grow(terrain, demand, scratch, row, chosen, False):
+        _try_to_grow(terrain, demand, scratch, row, chosen, True)

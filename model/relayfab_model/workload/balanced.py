@@ -1,0 +1,62 @@
+"""A placement that evens out the load that some earlier tokens gave, with spare replicas."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.parameters import check_range
+from relayfab_model.workload.placement import Placement, in_blocks
+from relayfab_model.workload.trace import MAX_EXPERTS, NO_EXPERT, Layer
+
+_PRIOR_TOKENS = 0.5
+"""An expert that the earlier tokens never chose may yet be chosen."""
+
+
+def halves(layer: Layer) -> tuple[Layer, Layer]:
+    """The rows to place the experts by, and the rows to route. With ranks, each rank's halves."""
+    ranks = np.zeros(len(layer.experts), np.int64) if layer.ranks is None else layer.ranks
+    order = np.argsort(ranks, kind="stable")
+    starts, ends = (np.searchsorted(ranks[order], ranks[order], side) for side in ("left", "right"))
+    early = np.zeros(len(ranks), bool)
+    early[order] = np.arange(len(ranks)) < (starts + ends) // 2
+    if not early.any():
+        raise InputError(
+            f"--placement balanced is made from half of the tokens, and layer {layer.number} "
+            "has too few to halve"
+        )
+    earlier, later = (
+        Layer(
+            layer.number,
+            layer.experts[rows],
+            layer.gates[rows],
+            None if layer.ranks is None else ranks[rows],
+        )
+        for rows in (early, ~early)
+    )
+    return earlier, later
+
+
+def place_balanced(
+    history: Layer, experts: int, group: NDArray[np.int64], spares_per_node: int
+) -> Placement:
+    """Spares go to the experts with the most load a replica. Then, heaviest first, each replica
+    goes to the lightest node that has a slot, and if possible no replica of that expert.
+    """
+    nodes = len(group)
+    check_range("spare_replicas", spares_per_node, 0, (MAX_EXPERTS - experts) // nodes)
+    chosen = history.experts[history.experts != NO_EXPERT]
+    tokens, replicas = np.bincount(chosen, minlength=experts) + _PRIOR_TOKENS, np.ones(experts, int)
+    for _ in range(min(spares_per_node * nodes, experts * (nodes - 1))):
+        replicas[np.argmax(tokens / replicas * (replicas < nodes))] += 1
+    slots = np.bincount(in_blocks(int(replicas.sum()), np.arange(nodes)), minlength=nodes)
+    loads, held = np.zeros(nodes), []
+    for expert in np.argsort(-tokens / replicas, kind="stable"):
+        taken = np.zeros(nodes, bool)
+        for _ in range(replicas[expert]):
+            node = np.lexsort((loads, taken, slots == 0))[0]
+            slots[node] -= 1
+            loads[node] += tokens[expert] / replicas[expert]
+            taken[node] = True
+            held.append((node, expert))
+    at, ids = np.array(sorted(held)).T.copy()
+    return Placement(ids, group[at])

@@ -1,0 +1,103 @@
+"""What a run reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab.api.damage import DamageReport
+from relayfab_model.management.schedule import Attempt
+from relayfab_model.management.supervisor import Reconfiguration
+
+
+class Figures(NamedTuple):
+    """Of one group in one layer."""
+
+    dispatch_cycles: int
+    combine_cycles: int
+    bound_cycles: int
+    combine_bound_cycles: int
+    expert_seconds: float
+    tokens: int
+
+
+def summed(layers: Sequence[Sequence[Figures]], cycle_ns: float) -> dict[str, Any]:
+    """Over layers, each as slow as its slowest group."""
+    slowest = [[max(column) for column in zip(*groups, strict=True)] for groups in layers]
+    total = Figures._make(map(sum, zip(*slowest, strict=True)))
+    moving_seconds = (total.dispatch_cycles + total.combine_cycles) * cycle_ns * 1e-9
+    return total._asdict() | {
+        "tokens": sum(group.tokens for groups in layers for group in groups),
+        "block_seconds": moving_seconds + total.expert_seconds,
+    }
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackwardPass:
+    dispatch_cycles: int
+    combine_cycles: int
+    input_gradients: NDArray[np.float32] | None
+    """[tokens, hidden], in the order of `output`."""
+    gate_gradients: NDArray[np.float32] | None
+    """[tokens, k]"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupCycles:
+    nodes: tuple[int, ...]
+    tokens: int
+    dispatch_cycles: int
+    combine_cycles: int
+    bound_cycles: int
+    combine_bound_cycles: int
+    expert_seconds: float
+    block_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """Of a run that regroups, or that has a failure in mid-batch."""
+
+    cycles: int
+    """From the first dispatch to the end, with every change and replay."""
+    switch_cycles: int
+    replays: int
+    attempts: tuple[Attempt, ...]
+    reconfigurations: tuple[Reconfiguration, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulationResult:
+    """Counts are summed over layers. After regrouping, they are the last partition's."""
+
+    policy: str
+    nodes: int
+    layers: int
+    tokens: int
+    row_reuse: float
+    hidden: int
+    window: int
+    parameters: dict[str, int]
+    """The relay's, with every default filled in."""
+    cycle_ns: float
+    dispatch_cycles: int
+    combine_cycles: int
+    bound_cycles: int
+    """What the payload flits of dispatch take on the busiest link."""
+    flit_hops: int
+    cpu_seconds: float
+    """Of both phases, without routing, compiling or the experts."""
+    output: NDArray[np.float32] | None
+    """[tokens, hidden], each layer's after the last's. None when only timing was simulated."""
+    groups: tuple[GroupCycles, ...] = ()
+    damage: DamageReport | None = None
+    timeline: Timeline | None = None
+    combine_bound_cycles: int = 0
+    """The same for combine, which differs if the two phases' formats do."""
+    expert_seconds: float = 0.0
+    """Of the slowest node, by a roofline."""
+    block_seconds: float = 0.0
+    """Dispatch, the experts and combine, one after another."""
+    backward: BackwardPass | None = None
