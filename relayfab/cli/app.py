@@ -10,6 +10,7 @@ import typer
 
 import relayfab
 from relayfab.cli import plant_tables, tables
+from relayfab.cli.arrays import check_outputs, save_outputs
 from relayfab.cli.console import say, working
 from relayfab.cli.flags import (
     CHANGES,
@@ -31,11 +32,9 @@ from relayfab.cli.flags import (
     with_flags,
 )
 from relayfab.cli.json_output import fields_of, print_json
-from relayfab_model.spec.parameters import flag
 
 if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult
-    from relayfab.api.runs.result import SimulationResult
 
 app = typer.Typer(
     add_completion=False,
@@ -144,7 +143,7 @@ def simulate(
 ) -> None:
     """Dispatch and combine in the cycle-level model."""
     with working() as progress:
-        _check_outputs(timing_only, output=output, input_gradients=input_gradients)
+        check_outputs(timing_only, output=output, input_gradients=input_gradients)
         flags["backward"] = flags["backward"] or input_gradients is not None
         result = relayfab.simulate(
             relayfab.Workload(trace, **given(flags, WORKLOAD)),
@@ -153,7 +152,7 @@ def simulate(
             progress=progress,
             **given(flags, *_RUN_FLAGS),
         )
-        _save_outputs(result, output, input_gradients)
+        save_outputs(result, output, input_gradients)
     if json:
         print_json(fields_of(result))
     else:
@@ -183,7 +182,7 @@ def cosim(
     with working() as progress:
         if timing_only:
             raise relayfab.InputError("cosim compares every bit, so it cannot be --timing-only")
-        _check_outputs(timing_only, output=output, input_gradients=input_gradients)
+        check_outputs(timing_only, output=output, input_gradients=input_gradients)
         flags["backward"] = flags["backward"] or input_gradients is not None
         result = relayfab.cosim(
             relayfab.Workload(trace, **given(flags, WORKLOAD)),
@@ -194,7 +193,7 @@ def cosim(
             progress=progress,
             **given(flags, *_RUN_FLAGS),
         )
-        _save_outputs(result.simulation, output, input_gradients)
+        save_outputs(result.simulation, output, input_gradients)
     if json:
         own = fields_of(result)
         simulation = own.pop("simulation")
@@ -279,28 +278,6 @@ def tools(
             for name, tool in found.items()
         ]
         tables.show_table(["tool", "version", "program"], rows, numbers=False)
-
-
-def _check_outputs(timing_only: bool, **files: Path | None) -> None:
-    from relayfab_model.files import check_writable
-
-    for name, path in files.items():
-        if path is not None:
-            if timing_only:
-                raise relayfab.InputError(f"--timing-only carries no values, so no {flag(name)}")
-            check_writable(path)
-
-
-def _save_outputs(
-    result: "SimulationResult | None", output: Path | None, input_gradients: Path | None
-) -> None:
-    from relayfab_model.files import write_array
-
-    if result is not None:
-        gradients = result.backward.input_gradients if result.backward else None
-        for path, values in ((output, result.output), (input_gradients, gradients)):
-            if path is not None and values is not None:
-                write_array(path, values)
 
 
 def _exit_on_mismatch(result: "CosimResult", json: bool) -> None:

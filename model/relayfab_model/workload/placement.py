@@ -12,6 +12,7 @@ from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.workload.trace import MAX_EXPERTS
 
 RULES = ("contiguous", "spread", "replicated", "balanced")
+_TABLE_KEYS = ("phy2log", "physical_to_logical_map")
 
 
 @dataclass(frozen=True)
@@ -44,12 +45,19 @@ def place_by_rule(rule: str, experts: int, group: NDArray[np.int64]) -> Placemen
     return Placement(np.arange(nodes) % experts, group)
 
 
+def _listed(text: str) -> object:
+    """The bare list, or an object that has it under one of the usual names."""
+    document = json.loads(text)
+    names = [name for name in _TABLE_KEYS if isinstance(document, dict) and name in document]
+    return document[names[0]] if names else document
+
+
 def read_placement(path: Path) -> NDArray[np.int64]:
     """The expert in each replica: [replicas] for all layers, or [layers, replicas]."""
     if not path.exists():
         raise InputError(f"the placement {str(path)!r} is not a file or one of {', '.join(RULES)}")
     try:
-        table = read_array(path) if path.suffix == ".npy" else np.array(json.loads(read_text(path)))
+        table = read_array(path) if path.suffix == ".npy" else np.array(_listed(read_text(path)))
     except InputError:
         raise
     except (ValueError, RecursionError):

@@ -105,6 +105,14 @@ def test_column_generation_comes_close_to_the_packing_of_every_tree():
     assert exact - 1e-6 <= pack(topology, demand, silent).busiest <= 1.05 * exact
 
 
+def test_weights_from_the_duals_are_usable_but_lose_to_updates():
+    packed, updated = (
+        relayfab.route("uniform", "expander:16", policy="static", training=training).bottleneck
+        for training in ("packing", "updates")
+    )
+    assert updated["static"] <= packed["static"] < 1.2 * updated["static"]
+
+
 def test_weights_from_the_duals_make_the_bottleneck_dear(write):
     barbell = nx.barbell_graph(4, 0)
     path = write("t.edges", "".join(f"{u} {v}\n" for u, v in [*barbell.edges, (0, 7)]))

@@ -125,7 +125,7 @@ def test_a_balanced_placement_is_made_from_the_rows_that_it_does_not_route():
 @pytest.mark.parametrize("layer", [None, 2])
 def test_a_placement_may_leave_out_the_dense_layers(layer, write):
     trace = np.array([[[0, 0], [0, 0], [1, 2], [1, 2], [1, 2]]])
-    table = write("p.json", "[[2, 1, 0], [0, 1, 2], [1, 0, 2]]")
+    table = write("p.json", '{"phy2log": [[2, 1, 0], [0, 1, 2], [1, 0, 2]]}')
     with pytest.warns(InputWarning) as caught:
         first, *_ = Batches(
             Workload(trace, experts=3, placement=table, layer=layer), load_topology("ring:3"), 0
