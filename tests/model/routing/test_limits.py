@@ -119,7 +119,7 @@ def test_weights_from_the_duals_make_the_bottleneck_dear(write):
     relayfab.route("uniform", path, training="packing", save_link_weights=(saved := write("w", "")))
     rows = np.array(json.loads(saved.read_text())["links"])
     bridges = (rows[:, 0] < 4) != (rows[:, 2] < 4)
-    assert rows[bridges, 3].mean() > 3 * rows[~bridges, 3].max()
+    assert rows[bridges, 3].min() > 1.1 * rows[~bridges, 3].max()
 
 
 @pytest.mark.parametrize("groups", [1, 3, 32, 36])
