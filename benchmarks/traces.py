@@ -1,17 +1,16 @@
 """A trace as an array, read once: reading takes longer than routing."""
 
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab_model.workload.load import checked, read_trace
+import relayfab
 
 
 @cache
-def recorded(trace: str) -> tuple[NDArray[np.int64], int]:
+def recorded(trace: str) -> tuple[NDArray[np.int32], int]:
     """[tokens, layers, k], and the number of experts. A layer that is cut short is left out."""
-    layers, experts = checked(read_trace(Path(trace)), experts=None, padding_id=None, layer=None)
-    whole = [layer.experts for layer in layers if len(layer.experts) == len(layers[0].experts)]
-    return np.stack(whole, axis=1), experts
+    read = relayfab.trace(trace)
+    whole = [ids for ids in read.topk_idx.values() if len(ids) == read.by_layer[0].tokens]
+    return np.stack(whole, axis=1), read.experts

@@ -11,31 +11,43 @@ if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult, cosim
     from relayfab.api.demonstration import DemoResult, demo
     from relayfab.api.description import TopologyResult, topology
+    from relayfab.api.exchange import Combined, Dispatched, Handle, combine, dispatch
     from relayfab.api.export import VerilogResult, verilog
+    from relayfab.api.inspection import TraceResult, trace
     from relayfab.api.routing import RouteResult, route
     from relayfab.api.runs.result import SimulationResult
     from relayfab.api.simulation import simulate
+    from relayfab.api.sweeps.sweep import SweepResult, sweep
     from relayfab.api.toolchain import tools
     from relayfab_model.spec.errors import CheckError, InputError, InputWarning
     from relayfab_model.workload.workload import Workload
 
 __all__ = [
     "CheckError",
+    "Combined",
     "CosimResult",
     "DemoResult",
+    "Dispatched",
+    "Handle",
     "InputError",
     "InputWarning",
     "RouteResult",
     "SimulationResult",
+    "SweepResult",
     "TopologyResult",
+    "TraceResult",
     "VerilogResult",
     "Workload",
+    "combine",
     "cosim",
     "demo",
+    "dispatch",
     "route",
     "simulate",
+    "sweep",
     "tools",
     "topology",
+    "trace",
     "verilog",
 ]
 
@@ -57,6 +69,15 @@ _HOMES = {
     "tools": "relayfab.api.toolchain",
     "topology": "relayfab.api.description",
     "verilog": "relayfab.api.export",
+    "trace": "relayfab.api.inspection",
+    "TraceResult": "relayfab.api.inspection",
+    "dispatch": "relayfab.api.exchange",
+    "combine": "relayfab.api.exchange",
+    "Dispatched": "relayfab.api.exchange",
+    "Combined": "relayfab.api.exchange",
+    "Handle": "relayfab.api.exchange",
+    "sweep": "relayfab.api.sweeps.sweep",
+    "SweepResult": "relayfab.api.sweeps.sweep",
 }
 
 

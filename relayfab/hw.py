@@ -7,7 +7,8 @@ from typing import Unpack
 
 from amaranth.lib import wiring
 
-from relayfab.api.options import FabricOptions, File, RelayOptions, check_names, relay_options
+from relayfab.api.options import Fabric as AnyFabric
+from relayfab.api.options import FabricOptions, RelayOptions, check_names, relay_options
 from relayfab_hw.optical.ocs import Ocs
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.fabric import Fabric
@@ -77,7 +78,7 @@ def ocs(
     )
 
 
-def fabric(topology: File, **options: Unpack[FabricOptions]) -> wiring.Component:
+def fabric(topology: AnyFabric, **options: Unpack[FabricOptions]) -> wiring.Component:
     """The degree, the depth limit and the largest tree follow the topology unless given."""
     # Imported here because it brings in Numba, which the other units do without.
     from relayfab.api.fitting import network_for, parameters_for

@@ -24,3 +24,22 @@ def whole_number(cell: str) -> int | None:
         return int(float(cell))
     match = _WHOLE.fullmatch(cell)
     return int(match[1]) if match else None
+
+
+def real_number(cell: str) -> float | None:
+    """With a decimal point or a decimal comma."""
+    try:
+        return None if "_" in cell else float(plain_digits(cell).replace(",", "."))
+    except ValueError:
+        return None
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A key that sorts gpu2 before gpu10."""
+    pieces = re.split(r"([0-9]{1,18})", name)
+    return [int(piece) if odd % 2 else piece for odd, piece in enumerate(pieces)], name
+
+
+def printable(line: str) -> str:
+    """Users' text stays text: control characters in it cannot move or recolour a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line)

@@ -1,46 +1,123 @@
 """Users' files: text in the encodings that editors save, and writes that lose nothing."""
 
+import bz2
 import codecs
+import gzip
+import io
+import lzma
+import math
 import os
 import re
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from tokenize import TokenError
+from typing import IO, Any, BinaryIO, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.spec.errors import InputError
 
+ZIP_MAGIC, NPY_MAGIC = b"PK\x03\x04", b"\x93NUMPY"
+MAX_TEXT_BYTES = 1 << 28
+"""Of a file that is read whole: a topology, a placement, weights or a configuration."""
+MAX_ARRAY_VALUES = 1 << 33
+_BUFFER_BYTES = 1 << 20
+_COMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+
+ShapeCheck = Callable[[tuple[int, ...]], None]
+
+
+@contextmanager
+def reading(path: Path, most_bytes: int | None = None) -> Iterator[io.BufferedReader]:
+    """The file's bytes, unpacked if it is gzip, bzip2 or xz."""
+    try:
+        with ExitStack() as stack:
+            file: Any = stack.enter_context(io.BufferedReader(io.FileIO(path), _BUFFER_BYTES))
+            if most_bytes is not None:
+                _check_bytes(path, os.fstat(file.fileno()).st_size, most_bytes)
+            for magic, unpack in _COMPRESSORS.items():
+                if re.match(magic, file.peek()):
+                    file = stack.enter_context(io.BufferedReader(unpack(file), _BUFFER_BYTES))
+            yield file
+    except EOFError:
+        raise InputError(f"cannot read {path}: it is cut short") from None
+    except (OSError, zlib.error, lzma.LZMAError) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged ({error})"
+        raise InputError(f"cannot read {path}: {cause}") from None
+
+
+def _check_bytes(path: Path, count: int, most: int) -> None:
+    if count > most:
+        limit = f"{most >> 30} GiB" if most >> 30 else f"{most >> 20} MiB"
+        raise InputError(f"{path} is larger than {limit}, the limit for such a file")
+
+
+def as_text(name: str, file: io.BufferedReader) -> TextIO:
+    """With every line ending turned into a newline."""
+    head, encoding = file.peek(), "utf-8-sig"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif head.startswith((ZIP_MAGIC, b"\x28\xb5\x2f\xfd")):
+        raise InputError(f"{name} is compressed with zip or zstd; unpack it, or use gzip")
+    elif b"\0" in head:
+        raise InputError(f"{name} is not a text file")
+    else:
+        try:
+            codecs.getincrementaldecoder(encoding)().decode(head)
+        except UnicodeDecodeError:
+            encoding = "cp1252"
+    return io.TextIOWrapper(file, encoding, errors="backslashreplace")
+
 
 def read_text(path: Path) -> str:
-    """With every line ending turned into a newline."""
-    try:
-        raw = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if raw.startswith((b"PK\x03\x04", b"\x1f\x8b")):
-        raise InputError(f"{path} is compressed (zip, .npz or gzip); unpack it first")
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file")
-    return re.sub(r"\r\n?", "\n", text)
+    with reading(path, MAX_TEXT_BYTES) as file:
+        text = as_text(str(path), file).read(MAX_TEXT_BYTES + 1)
+    _check_bytes(path, len(text), MAX_TEXT_BYTES)
+    return text
+
+
+def is_array(path: Path) -> bool:
+    if is_stream(path):  # a look would use it up
+        return path.suffix == ".npy"
+    with reading(path) as file:
+        return file.peek().startswith(NPY_MAGIC)
 
 
 def read_array(path: Path) -> NDArray[Any]:
+    with reading(path) as file:
+        return array_in(str(path), file)
+
+
+def array_in(name: str, file: IO[bytes], check: ShapeCheck | None = None) -> NDArray[Any]:
+    """A .npy. Its shape is checked before any memory is taken for it."""
+    npy = np.lib.format
     try:
-        with path.open("rb") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, EOFError, MemoryError) as error:
-        raise InputError(f"{path} is not a .npy file of numbers ({error})") from None
+        wide = npy.read_magic(file)[0] > 1
+        shape, fortran, dtype = (npy.read_array_header_2_0 if wide else npy.read_array_header_1_0)(
+            file
+        )
+    except (ValueError, SyntaxError, TokenError) as error:
+        raise InputError(f"{name} is not a .npy file of numbers ({error})") from None
+    if dtype.hasobject or min(shape, default=0) < 0:
+        raise InputError(f"{name} is not a .npy file of numbers: it holds Python objects")
+    if check:
+        check(shape)
+    if (count := math.prod(shape)) * max(1, dtype.itemsize // 8) > MAX_ARRAY_VALUES:
+        raise InputError(f"{name} has {count:,} values; the limit is {MAX_ARRAY_VALUES:,}")
+    raw = bytearray()
+    while len(raw) < (size := count * dtype.itemsize):
+        if not (piece := file.read(min(size - len(raw), _BUFFER_BYTES))):
+            raise InputError(f"{name} is cut short: it has {len(raw):,} of {size:,} bytes")
+        raw += piece
+    return np.ndarray(shape, dtype, raw, order="F" if fortran else "C")
 
 
 def check_writable(path: Path) -> None:

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Unpack
 
 from relayfab.api.export import VerilogResult, write_modules
-from relayfab.api.options import File, RunOptions
+from relayfab.api.options import Fabric as AnyFabric
+from relayfab.api.options import File, SimulateOptions
+from relayfab.api.pictures import Pictures
 from relayfab.api.runs.fixed import FixedRun
 from relayfab.api.runs.managed import ManagedRun
 from relayfab.api.runs.result import SimulationResult
 from relayfab.api.simulation import open_run
+from relayfab.report.provenance import command_or_call
 from relayfab_hw.optical.fabric import Node, OpticalFabric
 from relayfab_hw.relay.fabric import Fabric
 from relayfab_hw.relay.relay import Relay
@@ -46,29 +49,55 @@ class CosimResult:
     """Of a run with no mismatch. Its `output` was read from the RTL's result ports."""
 
 
+def verdict(result: CosimResult) -> str:
+    return (
+        f"{result.simulator} ran {result.cycles:,} cycles in lockstep with the model, comparing "
+        f"{result.bits_per_cycle:,} output bits in each: {result.mismatches} mismatches."
+    )
+
+
 def cosim(
     workload: Traffic,
-    topology: File,
+    topology: AnyFabric,
     *,
     simulator: str = "icarus",
     node: int | None = None,
     out: File | None = None,
     progress: Progress = silent,
-    **options: Unpack[RunOptions],
+    **options: Unpack[SimulateOptions],
 ) -> CosimResult:
     """`simulate`, with the whole fabric also in RTL, or with `node` only that relay.
 
     The folder `out` gets the Verilog that was simulated, and the waveform of a mismatch. Without
     it, the waveform goes to the user's cache.
     """
-    run = open_run(workload, topology, options, True, progress, DEFAULT_SWITCH_TIME)
+    run_id = hashlib.sha256(repr((workload, topology, options, node)).encode()).hexdigest()[:8]
+    asked = {"simulator": simulator, "node": node, "out": out, **options}
+    command = command_or_call("cosim", (workload, topology), asked)
+    with Pictures(command, topology, options, progress) as pictures:
+        run = open_run(workload, topology, options, True, progress, DEFAULT_SWITCH_TIME)
+        pictures.watch(run)
+        result = _in_lockstep(run, run_id, simulator, node, out, progress)
+        if result.simulation:
+            pictures.remarks.append(("rtl", "RTL against the model", verdict(result)))
+            pictures.of_runs([(run, result.simulation)])
+    return result
+
+
+def _in_lockstep(
+    run: FixedRun | ManagedRun,
+    run_id: str,
+    simulator: str,
+    node: int | None,
+    out: File | None,
+    progress: Progress,
+) -> CosimResult:
     if node is not None:
         check_range("node", node, 0, len(run.fabric.nodes) - 1)
     top, unit = _hardware(run, whole=node is None)
     simulator_tool(simulator, progress)
     if out is None:
-        run_id = hashlib.sha256(repr((workload, topology, options, node)).encode()).hexdigest()
-        waveform = cache_folder("waveforms") / f"mismatch-{run_id[:8]}.vcd"
+        waveform = cache_folder("waveforms") / f"mismatch-{run_id}.vcd"
     else:
         make_folder(Path(out))
         waveform = Path(out) / "mismatch.vcd"

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from relayfab.api.cosimulation import CosimResult, cosim
-from relayfab.api.options import File
+from relayfab.api.cosimulation import CosimResult, cosim, verdict
+from relayfab.api.options import File, RunOptions
+from relayfab.api.pictures import Pictures
 from relayfab.api.routing import RouteResult, route
 from relayfab.api.runs.result import SimulationResult
-from relayfab.api.simulation import simulate
+from relayfab.api.simulation import open_run
+from relayfab.report.provenance import command_or_call
 from relayfab_model.cache import cache_folder
 from relayfab_model.files import make_folder
 from relayfab_model.progress import Progress, silent
@@ -26,53 +28,65 @@ class DemoResult:
     cosim: CosimResult
     split: CosimResult | None = None
     """One group becomes two and then one again, while another keeps working."""
+    report: Path | None = None
 
 
 def demo(out: File | None = None, *, progress: Progress = silent) -> DemoResult:
-    """Compare the policies in the model; then co-simulate a smaller fabric, and a split.
+    """Compare the policies in the model; co-simulate a smaller fabric, and a split; write a page.
 
-    The Verilog goes to the folder `out`, or else to the user's cache.
+    The Verilog and the page go to the folder `out`, or else to the user's cache.
     """
     simulator_tool("icarus", progress)
-    out = cache_folder("demo") if out is None else out
-    make_folder(Path(out))
-    workload = Workload("zipf", tokens_per_node=128)
+    folder = cache_folder("demo") if out is None else Path(out)
+    make_folder(folder)
+    workload, report = Workload("zipf", tokens_per_node=128), folder / "report.html"
+    routing = route(workload, MODEL_TOPOLOGY, progress=progress)
+    command = command_or_call("demo", (), {"out": out})
+    with Pictures(command, MODEL_TOPOLOGY, {"report": report}, progress) as pictures:
+        runs = []
+        for policy in ("minhop", "baton"):
+            options: RunOptions = {"policy": policy, "hidden": 7168}
+            run = open_run(workload, MODEL_TOPOLOGY, options, False, progress)
+            pictures.watch(run)
+            runs.append((run, run.execute()))
+        whole, split = _fabric_in_rtl(folder, progress), _split_in_rtl(folder, progress)
+        pictures.remarks += [
+            ("rtl", "RTL against the model", f"On {RTL_TOPOLOGY}, {verdict(whole)}"),
+            ("split", "An optical split, in RTL", f"On {SPLIT_TOPOLOGY}, {verdict(split)}"),
+        ]
+        pictures.of_runs(runs)
+    simulations = tuple(result for _, result in runs)
     return DemoResult(
-        routing=route(workload, MODEL_TOPOLOGY, progress=progress),
-        simulations=tuple(
-            simulate(
-                workload,
-                MODEL_TOPOLOGY,
-                policy=policy,
-                hidden=7168,
-                timing_only=True,
-                progress=progress,
-            )
-            for policy in ("minhop", "baton")
-        ),
-        cosim=cosim(
-            Workload("zipf", tokens_per_node=8),
-            RTL_TOPOLOGY,
-            hidden=64,
-            link_latency="40ns",
-            stall=0.1,
-            out=out,
-            progress=progress,
-        ),
-        split=cosim(
-            Workload("zipf", experts=20, top_k=2, tokens_per_node=2),
-            SPLIT_TOPOLOGY,
-            regroup=["10+5+5", "10+10"],
-            hidden=8,
-            lanes=1,
-            reducers=1,
-            banks=1,
-            depth_limit=3,
-            cells=12,
-            chunk_bytes=16,
-            link_latency="5ns",
-            switch_time="40ns",
-            out=out,
-            progress=progress,
-        ),
+        routing=routing, simulations=simulations, cosim=whole, split=split, report=report
+    )
+
+
+def _fabric_in_rtl(out: Path, progress: Progress) -> CosimResult:
+    return cosim(
+        Workload("zipf", tokens_per_node=8),
+        RTL_TOPOLOGY,
+        hidden=64,
+        link_latency="40ns",
+        stall=0.1,
+        out=out,
+        progress=progress,
+    )
+
+
+def _split_in_rtl(out: Path, progress: Progress) -> CosimResult:
+    return cosim(
+        Workload("zipf", experts=20, top_k=2, tokens_per_node=2),
+        SPLIT_TOPOLOGY,
+        regroup=["10+5+5", "10+10"],
+        hidden=8,
+        lanes=1,
+        reducers=1,
+        banks=1,
+        depth_limit=3,
+        cells=12,
+        chunk_bytes=16,
+        link_latency="5ns",
+        switch_time="40ns",
+        out=out,
+        progress=progress,
     )

@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
 from relayfab.api.damage import DamageReport, damage_report
 from relayfab.api.fitting import timeless_network_for
-from relayfab.api.options import File
+from relayfab.api.options import Fabric, File, LinkOptions, check_names
 from relayfab_model.files import check_writable
 from relayfab_model.optical.plant import budget
 from relayfab_model.optical.plant.budget import Bill, PathLoss
@@ -17,7 +18,7 @@ from relayfab_model.optical.plant.partition import spell
 from relayfab_model.optical.plant.parts import CROSS
 from relayfab_model.progress import Progress, silent
 from relayfab_model.spec.errors import warn
-from relayfab_model.topology.edge_list import write_edge_list
+from relayfab_model.topology.formats.edge_list import write_edge_list
 from relayfab_model.topology.groups import group_alone
 from relayfab_model.topology.spectrum import ramanujan_bound, second_eigenvalue
 
@@ -53,10 +54,14 @@ class TopologyResult:
     packet_switched: Bill
     assumptions: dict[str, dict[str, float]]
     damage: DamageReport | None
+    node_names: tuple[str, ...] = ()
+    """By number, if a file or a graph named them."""
+    switches: int = 0
+    """So many of the last nodes are packet switches, which only relay."""
 
 
 def topology(
-    topology: File,
+    topology: Fabric,
     *,
     edges: File | None = None,
     cabling: File | None = None,
@@ -67,8 +72,10 @@ def topology(
     loss: Mapping[str, float] | None = None,
     radix: int | None = None,
     progress: Progress = silent,
+    **links: Unpack[LinkOptions],
 ) -> TopologyResult:
     """`edges` gets the links that are lit, and `cabling` the fibres and the switches' states."""
+    check_names(links, LinkOptions)
     prices = budget.assumed("--price", budget.PRICES_USD, price)
     powers = budget.assumed("--power", budget.POWERS_WATTS, power)
     losses = budget.assumed("--loss", budget.LOSSES_DB, loss)
@@ -76,7 +83,7 @@ def topology(
         if file is not None:
             check_writable(Path(file))
     progress("building the plant", 0, 0)
-    network = timeless_network_for(topology, {"fail": fail, "spares": spares})
+    network = timeless_network_for(topology, {"fail": fail, "spares": spares, **links})
     graph, plant, layout = network.topology, network.plant, network.layouts[0]
     packet_parts = budget.packet_parts(plant, budget.DEFAULT_RADIX if radix is None else radix)
     if edges is not None:
@@ -108,6 +115,8 @@ def topology(
         packet_switched=budget.bill(packet_parts, prices, powers),
         assumptions={"price_usd": prices, "power_watts": powers, "loss_db": losses},
         damage=damage_report(network, graph, network.stand_ins),
+        node_names=graph.names,
+        switches=graph.switches,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 from relayfab import hw
 from relayfab.api.options import (
+    Fabric,
     FabricOptions,
     File,
     OcsOptions,
@@ -36,7 +37,7 @@ def verilog(
     unit: str,
     out: File,
     *,
-    topology: File | None = None,
+    topology: Fabric | None = None,
     progress: Progress = silent,
     **options: Unpack[VerilogOptions],
 ) -> VerilogResult:
@@ -48,7 +49,9 @@ def verilog(
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     if unit not in hw.__all__:
         raise InputError(f"there is no unit {unit!r}; there are {', '.join(hw.__all__)}")
-    for name in sorted((given.keys() | ({"topology"} if topology else set())) - _accepted(unit)):
+    for name in sorted(
+        (given.keys() | (set() if topology is None else {"topology"})) - _accepted(unit)
+    ):
         raise InputError(f"{flag(name)} is not a parameter of the {unit}")
     if unit == "ocs" and topology is not None:
         return _ocs_with_tables(topology, given, Path(out), progress)
@@ -73,13 +76,13 @@ def _write(component: Unit, unit: str, folder: Path, progress: Progress) -> Veri
 
 
 def _ocs_with_tables(
-    topology: File, given: dict[str, Any], folder: Path, progress: Progress
+    topology: Fabric, given: dict[str, Any], folder: Path, progress: Progress
 ) -> VerilogResult:
     # Imported here because it brings in Numba, which the other units do without.
     from relayfab.api.fitting import network_for
     from relayfab_model.optical.tables import write_tables
 
-    network = network_for(topology, {})
+    network = network_for(topology, {}, timed=False)
     needed = {"degree": network.healthy.ports, "levels": max(1, network.plant.levels)}
     parameters = ocs_parameters(**needed | given)
     for name, least in needed.items():

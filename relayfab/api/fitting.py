@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-from relayfab.api.options import File, relay_options
+import networkx as nx
+
+from relayfab.api.options import Fabric, LinkOptions, relay_options
 from relayfab_model.optical.load import load_network
 from relayfab_model.optical.network import Network
 from relayfab_model.progress import Progress
@@ -13,24 +15,33 @@ from relayfab_model.routing.router import Router
 from relayfab_model.routing.weights import DEFAULT_TRAINING
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import DEFAULTS, LIMITS, RelayParameters, relay_parameters
+from relayfab_model.topology.formats.attributes import LinkSettings
 from relayfab_model.topology.graph import Topology
 
 
-def network_for(description: File | Topology, options: Mapping[str, Any]) -> Network:
-    if not isinstance(description, str | PathLike | Topology):
-        raise InputError(f"a topology is a file or a family, not a {type(description).__name__}")
+def network_for(
+    description: Fabric | Topology, options: Mapping[str, Any], *, timed: bool = True
+) -> Network:
+    if not isinstance(description, str | PathLike | nx.Graph | Topology):
+        raise InputError(
+            "a topology is a file, a family or a NetworkX graph, not a "
+            f"{type(description).__name__}"
+        )
+    links = {name: options.get(name) for name in (*LinkOptions.__annotations__, "flit_bits")}
     return load_network(
         description,
-        latency=options.get("link_latency"),
-        rate=options.get("link_rate"),
+        LinkSettings(**links, timed=timed),
         spares=options.get("spares") or 0,
         fail=options.get("fail") or (),
         regroup=options.get("regroup") or (),
     )
 
 
-def timeless_network_for(description: File | Topology, options: Mapping[str, Any]) -> Network:
-    network = network_for(description, options)
+def timeless_network_for(
+    description: Fabric | Topology, options: Mapping[str, Any], *, timed: bool = False
+) -> Network:
+    """One that does not change in use."""
+    network = network_for(description, options, timed=timed)
     for failure in network.failures:
         if failure.cycle is not None:
             raise InputError(f"--fail {failure.text}: only simulate and cosim count cycles")
@@ -40,14 +51,14 @@ def timeless_network_for(description: File | Topology, options: Mapping[str, Any
 def router_for(
     damaged: Topology, healthy: Topology, options: Mapping[str, Any], progress: Progress
 ) -> Router:
-    weights_file, retrain = options.get("link_weights"), options.get("retrain")
+    weights, retrain = options.get("link_weights"), options.get("retrain")
     for name in ("retrain", "regroup", "training"):
-        if weights_file is not None and options.get(name):
+        if weights is not None and options.get(name):
             raise InputError(f"--{name} trains weights of its own, so it takes no --link-weights")
     return Router(
         damaged,
         depth_limit=options.get("depth_limit"),
-        weights_file=weights_file,
+        weights=weights,
         healthy=None if retrain else healthy,
         training=options.get("training") or DEFAULT_TRAINING,
         progress=progress,

@@ -1,20 +1,29 @@
 """The keyword arguments that several functions share. None always asks for the default."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict, Union
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.spec.parameters import LIMITS
 
+if TYPE_CHECKING:
+    import networkx as nx
+
 File = str | PathLike[str]
+Fabric = Union[File, "nx.Graph"]
+"""A family such as `expander:64`, a file, or a NetworkX graph."""
+PolicyChoice = str | Callable[["nx.Graph", int, tuple[int, ...]], Iterable[tuple[int, int]]]
+"""One of ours by name, `file.py:function`, or a function that gives a token's tree."""
 
 
 class LinkOptions(TypedDict, total=False):
     link_latency: str | None
     link_rate: str | None
+    latency_unit: str | None
+    rate_unit: str | None
 
 
 class RelayOptions(TypedDict, total=False):
@@ -48,28 +57,42 @@ class VerilogOptions(FabricOptions, OcsOptions, total=False):
     pass
 
 
-class RunOptions(FabricOptions, total=False):
+class ExchangeOptions(FabricOptions, total=False):
     fail: Sequence[str] | None
     spares: int | None
     retrain: bool | None
-    regroup: Sequence[str] | None
-    switch_time: str | None
-    policy: str | None
+    policy: PolicyChoice | None
     training: str | None
     dispatch_format: str | None
     intermediate: int | None
     tflops: float | None
     memory_rate: str | None
+    seed: int | None
+    link_weights: File | Mapping[Any, float] | NDArray[Any] | None
+    window: int | None
+    stall: float | None
+
+
+class RunOptions(ExchangeOptions, total=False):
+    regroup: Sequence[str] | None
+    switch_time: str | None
     backward: bool | None
     gradients: File | NDArray[Any] | None
     expert_backward: Callable[[int, NDArray[np.float32], NDArray[np.float32]], NDArray[Any]] | None
-    seed: int | None
-    link_weights: File | None
     hidden: int | None
-    window: int | None
-    stall: float | None
     activations: File | NDArray[Any] | None
     expert: Callable[[int, NDArray[np.float32]], NDArray[Any]] | None
+
+
+class PictureOptions(TypedDict, total=False):
+    report: File | None
+    figures: File | None
+    loads: File | None
+    perfetto: File | None
+
+
+class SimulateOptions(RunOptions, PictureOptions, total=False):
+    pass
 
 
 def check_names(options: Mapping[str, object], allowed: type) -> None:

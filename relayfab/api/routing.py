@@ -1,71 +1,33 @@
 """`route`: link loads under each policy."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Unpack
 
-import numpy as np
-from numpy.typing import NDArray
-
-from relayfab.api.damage import DamageReport, damage_report
 from relayfab.api.fitting import router_for, timeless_network_for
-from relayfab.api.options import File
-from relayfab.api.tally import GroupLoad, Tally
+from relayfab.api.options import Fabric, File, LinkOptions, PolicyChoice, check_names
+from relayfab.api.pictures import Pictures
+from relayfab.api.runs.routed import RouteResult, route_batches
+from relayfab.report.provenance import command_or_call
 from relayfab_model.files import check_writable, replacing
 from relayfab_model.progress import Progress, silent
-from relayfab_model.routing.policies import DEFAULT_POLICY, POLICIES, check_policy
-from relayfab_model.routing.tree_file import write_trees
+from relayfab_model.routing.policies import check_policies
+from relayfab_model.routing.user_weights import LinkWeights
 from relayfab_model.routing.weights import save_weights
-from relayfab_model.workload.evacuation import Evacuation
 from relayfab_model.workload.workload import Batches, Traffic
 
-
-@dataclass(frozen=True, kw_only=True)
-class RouteResult:
-    """Counts are summed over layers."""
-
-    nodes: int
-    layers: int
-    experts: int
-    tokens: int
-    deliveries: int
-    """Pairs of a token and another node that holds one of its experts."""
-    row_reuse: float
-    """How many times each row of the trace was used, on average."""
-    depth_limit: int
-    bottleneck: dict[str, float]
-    """For each policy, and `switch`: the token copies on the busiest directed link.
-
-    A link of half the fastest rate counts each copy twice.
-    """
-    link_copies: dict[str, int]
-    """For each policy: the token copies on all links."""
-    links: NDArray[np.int32]
-    """[directed links, 2]: (from, to)."""
-    loads: dict[str, NDArray[np.int64]]
-    """For each policy: the token copies on each of `links`."""
-    groups: tuple[GroupLoad, ...] = ()
-    """The same figures for each group alone."""
-    damage: DamageReport | None = None
-    lower_bound: float | None = None
-    """No router's busiest link can carry less."""
-    all_seeing: float | None = None
-    """The busiest link of a router that knows every source's traffic."""
-    hottest_node: float = 1.0
-    """The copies that the switch delivers to its busiest node, over the mean. A mean of layers."""
-    bottleneck_by_class: dict[str, dict[str, float]] = field(default_factory=dict)
-    """For each class or rate of link, if there are several, and each policy."""
+__all__ = ["RouteResult", "route"]
 
 
 def route(
     workload: Traffic,
-    topology: File,
+    topology: Fabric,
     *,
-    policy: str | None = None,
+    policy: PolicyChoice | Sequence[PolicyChoice] | None = None,
     seed: int | None = None,
     depth_limit: int | None = None,
-    link_weights: File | None = None,
+    link_weights: LinkWeights | None = None,
     save_link_weights: File | None = None,
     trees: File | None = None,
     fail: Sequence[str] | None = None,
@@ -73,47 +35,54 @@ def route(
     retrain: bool | None = None,
     training: str | None = None,
     bounds: bool = True,
+    report: File | None = None,
+    figures: File | None = None,
+    loads: File | None = None,
+    hidden: int | None = None,
     progress: Progress = silent,
+    **links: Unpack[LinkOptions],
 ) -> RouteResult:
-    """Route every layer under `policy`, or under all. `trees` gets that policy's, or `baton`'s."""
-    policies = POLICIES if policy is None else (check_policy(policy),)
+    """Route every layer under one policy, several, or by default all three of ours.
+
+    `trees` gets the trees of the user's own policy, else of `baton`, else of the last. For `report`
+    and `figures`, the first layer is also simulated, with `hidden` values a token.
+    """
+    check_names(links, LinkOptions)
+    options = {
+        "policy": policy,
+        "seed": seed,
+        "depth_limit": depth_limit,
+        "link_weights": link_weights,
+        "fail": fail,
+        "spares": spares,
+        "retrain": retrain,
+        "training": training,
+        "bounds": None if bounds else False,
+        "hidden": hidden,
+        **links,
+    }
+    policies = check_policies(policy)
     for file in (save_link_weights, trees):
         if file is not None:
             check_writable(Path(file))
-    network = timeless_network_for(topology, {"fail": fail, "spares": spares})
-    graph, evacuation = network.topology, Evacuation(network.homes)
-    options = {"depth_limit": depth_limit, "link_weights": link_weights, "retrain": retrain}
-    router = router_for(graph, network.healthy, options | {"training": training}, progress)
-    progress("reading the trace", 0, 0)
-    batches = Batches(workload, network.healthy, seed or 0)
-
-    arcs, tally = graph.arcs, Tally(router, bounds=bounds)
-    with ExitStack() as stack:
-        tree_file = None if trees is None else stack.enter_context(replacing(Path(trees)))
-        for laid_out in batches:
-            batch = evacuation.apply(laid_out, network.healthy, graph)
-            loads = {}
-            for name in policies:
-                routed = router.route(batch, name)
-                loads[name] = routed.loads(arcs)
-                if tree_file and name == (policy or DEFAULT_POLICY):
-                    write_trees(tree_file, batch, routed, arcs)
-            tally.add(batch, loads)
-    if save_link_weights is not None:
-        save_weights(Path(save_link_weights), graph, router.weights)
-    return RouteResult(
-        nodes=graph.nodes,
-        layers=len(batches),
-        experts=batches.experts,
-        tokens=sum(batches.tokens_by_layer),
-        deliveries=int(tally.deliveries.sum()),
-        row_reuse=batches.row_reuse,
-        depth_limit=max(router.depth_limits),
-        link_copies={name: int(load.sum()) for name, load in tally.loads.items()},
-        links=np.column_stack([arcs.tail, arcs.head]),
-        loads=dict(tally.loads),
-        bottleneck_by_class=tally.by_class(),
-        groups=tally.groups(),
-        damage=damage_report(network, graph, network.stand_ins, evacuation.moved),
-        **tally.figures(),
-    )
+    options |= {"report": report, "figures": figures, "loads": loads}
+    command = command_or_call("route", (workload, topology), options)
+    with Pictures(command, topology, options, progress) as pictures:
+        network = timeless_network_for(topology, options)
+        router = router_for(network.topology, network.healthy, options, progress)
+        progress("reading the trace", 0, 0)
+        batches = Batches(workload, network.healthy, seed or 0)
+        with nullcontext() if trees is None else replacing(Path(trees)) as tree_file:
+            result = route_batches(
+                network,
+                router,
+                batches,
+                policies,
+                bounds=bounds,
+                tree_file=tree_file,
+                progress=progress,
+            )
+        if save_link_weights is not None:
+            save_weights(Path(save_link_weights), router.topology, router.weights)
+        pictures.of_route(network, router, batches, policies, result)
+    return result

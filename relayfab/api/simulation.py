@@ -3,10 +3,12 @@
 from typing import Unpack
 
 from relayfab.api.fitting import network_for
-from relayfab.api.options import File, RunOptions, check_names
+from relayfab.api.options import Fabric, RunOptions, SimulateOptions, check_names
+from relayfab.api.pictures import Pictures
 from relayfab.api.runs.fixed import FixedRun
 from relayfab.api.runs.managed import ManagedRun
 from relayfab.api.runs.result import SimulationResult
+from relayfab.report.provenance import command_or_call
 from relayfab_model.progress import Progress, silent
 from relayfab_model.workload.workload import Traffic
 
@@ -15,14 +17,14 @@ DEFAULT_SWITCH_TIME = "8ms"
 
 def open_run(
     workload: Traffic,
-    topology: File,
+    topology: Fabric,
     options: RunOptions,
     payloads: bool,
     progress: Progress,
     default_switch_time: str = DEFAULT_SWITCH_TIME,
 ) -> FixedRun | ManagedRun:
     """Checks all of the input. A fabric that never changes is run without its controllers."""
-    check_names(options, RunOptions)
+    check_names(options, SimulateOptions)
     network = network_for(topology, options)
     options = options | {"switch_time": options.get("switch_time") or default_switch_time}
     kind = ManagedRun if network.needs_controllers else FixedRun
@@ -31,11 +33,18 @@ def open_run(
 
 def simulate(
     workload: Traffic,
-    topology: File,
+    topology: Fabric,
     *,
     timing_only: bool = False,
     progress: Progress = silent,
-    **options: Unpack[RunOptions],
+    **options: Unpack[SimulateOptions],
 ) -> SimulationResult:
     """Dispatch and combine each layer in turn. `timing_only` changes no cycle."""
-    return open_run(workload, topology, options, not timing_only, progress).execute()
+    asked = {"timing_only": timing_only or None, **options}
+    command = command_or_call("simulate", (workload, topology), asked)
+    with Pictures(command, topology, options, progress) as pictures:
+        run = open_run(workload, topology, options, not timing_only, progress)
+        pictures.watch(run)
+        result = run.execute()
+        pictures.of_runs([(run, result)])
+    return result

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from relayfab_model.progress import Progress
+from relayfab_model.routing.demand import demand_of
 from relayfab_model.routing.router import Router
 from relayfab_model.routing.switch import switch_load
 from relayfab_model.workload.batch import Batch
@@ -28,9 +30,11 @@ class GroupLoad:
 
 
 class Tally:
-    def __init__(self, router: Router, *, bounds: bool) -> None:
+    def __init__(self, router: Router, *, bounds: bool, progress: Progress) -> None:
         self._router, self._graph, self._bounds = router, router.topology, bounds
-        self._layers = 0
+        self._layers, self._progress = 0, progress
+        kinds: list[str] = np.unique(self._graph.kinds).tolist()
+        self._kinds = kinds if len(kinds) > 1 else []
         self._tokens, self.deliveries = np.zeros((2, self._graph.nodes), np.int64)
         self.loads: dict[str, NDArray[np.int64]] = defaultdict(
             lambda: np.zeros(len(self._graph.arcs.tail), np.int64)
@@ -47,7 +51,6 @@ class Tally:
         graph, groups = self._graph, self._router.groups
         self._layers += 1
         self._tokens += np.bincount(batch.sources, minlength=graph.nodes)
-        self.deliveries += np.bincount(batch.deliveries()[0], minlength=graph.nodes)
         for policy, copies in loads.items():
             self.loads[policy] += copies
             load = copies / graph.shares
@@ -55,26 +58,21 @@ class Tally:
             for kind in self._kinds:
                 self._add_peaks((kind, policy), [load[graph.kinds == kind].max()] * len(groups))
 
-        own = [batch.within(index, group.members)[1] for index, group in enumerate(groups)]
-        found: list[Any] = [
-            switch_load(group.topology, each) for group, each in zip(groups, own, strict=True)
-        ]
-        self._add_peaks("switch", [each.busiest for each in found])
-        self._add_peaks("hottest_node", [each.hottest_node for each in found])
-        if self._bounds:
-            found = [
-                self._router.limits(
-                    index, own[index], [each[group.arcs] for each in loads.values()]
-                )
-                for index, group in enumerate(groups)
-            ]
-            self._add_peaks("lower_bound", [each.lower_bound for each in found])
-            self._add_peaks("all_seeing", [each.all_seeing for each in found])
-
-    @property
-    def _kinds(self) -> list[str]:
-        kinds: list[str] = np.unique(self._graph.kinds).tolist()
-        return kinds if len(kinds) > 1 else []
+        found: dict[str, list[float]] = defaultdict(list)
+        for index, group in enumerate(groups):
+            own = batch.within(index, group.members)[1]
+            demand, deliveries = demand_of(own), own.deliveries(group.topology.nodes)
+            self.deliveries[group.members] += deliveries[0]
+            busiest, hottest = switch_load(group.topology, demand, deliveries)
+            figures = {"switch": busiest, "hottest_node": hottest}
+            if self._bounds:
+                self._progress(f"layer {batch.layer}: the bound and the all-seeing router", 0, 0)
+                known = [each[group.arcs] for each in loads.values()]
+                figures |= self._router.limits(index, demand, known)._asdict()
+            for name, figure in figures.items():
+                found[name].append(figure)
+        for name, by_group in found.items():
+            self._add_peaks(name, by_group)
 
     def _copies(self, key: object, group: int) -> float:
         peak = float(self._peaks[key][group])

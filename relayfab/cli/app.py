@@ -1,15 +1,17 @@
 """The commands. Each is a thin layer over the function of the same name."""
 
 import io
+import shlex
 import sys
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import relayfab
-from relayfab.cli import plant_tables, tables
+from relayfab.cli import plant_tables, tables, trace_tables
 from relayfab.cli.arrays import check_outputs, save_outputs
 from relayfab.cli.console import say, working
 from relayfab.cli.flags import (
@@ -17,11 +19,14 @@ from relayfab.cli.flags import (
     FAILURES,
     LINKS,
     OCS,
+    PICTURES,
+    READING,
     RELAY,
     RELAY_ALONE,
     RETRAIN,
     ROUTING,
     RUN,
+    TIMELINE,
     TOPOLOGY_HELP,
     WORKLOAD,
     Json,
@@ -32,11 +37,22 @@ from relayfab.cli.flags import (
     with_flags,
 )
 from relayfab.cli.json_output import fields_of, print_json
+from relayfab.report.provenance import command_line
 
 if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult
 
+
+class _Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """A report gives the exact command."""
+        previous = command_line.set(shlex.join(["relayfab", *args]))
+        ctx.call_on_close(lambda: command_line.reset(previous))
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
+    cls=_Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -47,8 +63,8 @@ Output = Annotated[Path | None, typer.Option(help="Write the sums to this .npy, 
 InputGradients = Annotated[Path | None, typer.Option(help="Run backward too, and write these.")]
 TimingOnly = Annotated[bool, typer.Option("--timing-only", help="Skip payloads. No cycle changes.")]
 _PARTS = "as 2x2=40: 1x2, 2x2, 1x4, fibre, transceiver, packet_port, spare."
-_ROUTE_FLAGS = (ROUTING, FAILURES, RETRAIN)
-_RUN_FLAGS = (RUN, ROUTING, FAILURES | CHANGES, RETRAIN, RELAY, LINKS)
+_ROUTE_FLAGS = (ROUTING, FAILURES, RETRAIN, LINKS, PICTURES)
+_RUN_FLAGS = (RUN, ROUTING, FAILURES | CHANGES, RETRAIN, RELAY, LINKS, PICTURES, TIMELINE)
 _UNIT_FLAGS = (RELAY, RELAY_ALONE, LINKS, OCS)
 
 
@@ -67,10 +83,12 @@ def _options(
 
 @app.command()
 def demo(
-    out: Annotated[Path | None, typer.Option(help="The Verilog's folder; else the cache.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(help="For the Verilog and the page; else the cache.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Route a built-in workload, write a fabric's Verilog, and co-simulate it and a split."""
+    """Route a built-in workload, co-simulate a fabric's Verilog, and write a report."""
     with working() as progress:
         result = relayfab.demo(out, progress=progress)
     cosims = [each for each in (result.cosim, result.split) if each]
@@ -92,8 +110,30 @@ def demo(
         if result.split:
             print("\nAn optical fabric in RTL: ten nodes split and join while ten keep working")
             tables.show_cosim(result.split)
+        print(f"\nThe pictures are in {result.report}")
     for each in cosims:
         _exit_on_mismatch(each, json)
+
+
+@app.command()
+@with_flags(READING)
+def trace(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="A trace, or a folder of them.")],
+    output: Annotated[
+        Path | None, typer.Option("--output", "--out", help="Write it in our own format, a .npz.")
+    ] = None,
+    json: Json = False,
+    **flags: Any,
+) -> None:
+    """Show what is understood of a trace, and convert it."""
+    with working() as progress:
+        workload = relayfab.Workload(file, **given(flags, READING))
+        result = relayfab.trace(workload, output=output, progress=progress)
+    if json:
+        print_json(fields_of(result))
+    else:
+        trace_tables.show_trace(result)
+        tables.show_written([output] if output else [])
 
 
 @app.command()
@@ -101,7 +141,10 @@ def demo(
 def route(
     trace: Trace,
     topology: Topology,
-    policy: Annotated[str | None, typer.Option(help="minhop, static or baton; else all.")] = None,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(help="minhop, static, baton, or mine.py:tree. Repeatable; else our three."),
+    ] = None,
     trees: Annotated[
         Path | None, typer.Option(help="Write each token's tree, a JSON line each.")
     ] = None,
@@ -109,6 +152,9 @@ def route(
     bounds: Annotated[
         bool, typer.Option(help="Find a lower bound and an all-seeing router's load.")
     ] = True,
+    hidden: Annotated[
+        int | None, typer.Option(help="Values a token, in the pictures over time: 256.")
+    ] = None,
     json: Json = False,
     **flags: Any,
 ) -> None:
@@ -117,7 +163,8 @@ def route(
         result = relayfab.route(
             relayfab.Workload(trace, **given(flags, WORKLOAD)),
             topology,
-            policy=policy,
+            policy=policy or None,
+            hidden=hidden,
             trees=trees,
             save_link_weights=save_link_weights,
             bounds=bounds,
@@ -128,6 +175,7 @@ def route(
         print_json(fields_of(result))
     else:
         tables.show_route(result)
+        _show_pictures(flags)
 
 
 @app.command()
@@ -160,6 +208,7 @@ def simulate(
         tables.show_block(result)
         tables.show_changes(result)
         tables.show_speed(result)
+        _show_pictures(flags)
 
 
 @app.command()
@@ -200,6 +249,7 @@ def cosim(
         print_json(own | (fields_of(simulation) if simulation else {}))
     else:
         tables.show_cosim(result)
+        _show_pictures(flags if result.simulation else {})
     _exit_on_mismatch(result, json)
 
 
@@ -225,7 +275,7 @@ def verilog(
 
 
 @app.command()
-@with_flags(FAILURES)
+@with_flags(FAILURES, LINKS)
 def topology(
     topology: Annotated[str, typer.Argument(metavar="T", help=TOPOLOGY_HELP)],
     edges: Annotated[Path | None, typer.Option(help="Write its links, a `u v` line each.")] = None,
@@ -252,12 +302,53 @@ def topology(
             loss=named_numbers("loss", loss),
             radix=radix,
             progress=progress,
-            **given(flags, FAILURES),
+            **given(flags, FAILURES, LINKS),
         )
     if json:
         print_json(fields_of(result))
     else:
         plant_tables.show_topology(result)
+
+
+@app.command()
+def sweep(
+    config: Annotated[Path, typer.Argument(metavar="CONFIG.toml", help="The grid.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(help="For points, tables and plots; else the file's, or the cache."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(help="Your Dask scheduler, as tcp://head:8786.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Without one, the local processes: one a core.")
+    ] = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run again the points that failed before.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Run a grid of routes or simulations on Dask, or resume one."""
+    try:
+        with working() as progress:
+            result = relayfab.sweep(
+                config,
+                out=out,
+                scheduler=scheduler,
+                workers=workers,
+                retry_failed=retry_failed,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        say("interrupted: finished points are kept, and the same command resumes")
+        raise typer.Exit(130) from None
+    if json:
+        print_json(fields_of(result))
+    else:
+        tables.show_sweep(result)
+    if result.failed:
+        say(f"{result.failed} of {result.points} points failed; {result.files[0]} has the causes")
+        raise typer.Exit(1)
 
 
 @app.command()
@@ -278,6 +369,10 @@ def tools(
             for name, tool in found.items()
         ]
         tables.show_table(["tool", "version", "program"], rows, numbers=False)
+
+
+def _show_pictures(flags: dict[str, Any]) -> None:
+    tables.show_written([flags[name] for name in PICTURES | TIMELINE if flags.get(name)])
 
 
 def _exit_on_mismatch(result: "CosimResult", json: bool) -> None:

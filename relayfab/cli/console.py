@@ -1,5 +1,6 @@
 """Standard error: progress, warnings, and the one message that ends a failed command."""
 
+import os
 import sys
 import threading
 import time
@@ -9,16 +10,12 @@ from contextlib import contextmanager
 
 import typer
 
+from relayfab_model.cells import printable
 from relayfab_model.progress import Progress
 from relayfab_model.spec.errors import CheckError, InputError, InputWarning
 
 _QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN_LINES = 10.0
-
-
-def printable(line: str) -> str:
-    """Users' text stays text: control characters in it cannot move or recolour the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in line)
 
 
 def say(line: str) -> None:
@@ -51,7 +48,7 @@ class _Status(threading.Thread):
             stage, done, total = self.latest
             line = f"[{time.monotonic() - started:4.0f} s] {stage}"
             line += f": {done:,} of {total:,}" if total else ""
-            print(line, end="" if terminal else "\n", file=sys.stderr, flush=True)
+            print(printable(line), end="" if terminal else "\n", file=sys.stderr, flush=True)
             pause = 0.25 if terminal else _SECONDS_BETWEEN_LINES
         print(erase, end="", file=sys.stderr, flush=True)
 
@@ -59,6 +56,10 @@ class _Status(threading.Thread):
 @contextmanager
 def working() -> Iterator[Progress]:
     """Exits with 2 on bad input, and with 1 on a failed check."""
+    from relayfab_model.cache import cache_root
+
+    # Matplotlib would otherwise make folders of its own in the user's home.
+    os.environ.setdefault("MPLCONFIGDIR", str(cache_root() / "matplotlib"))
     status = _Status()
 
     def progress(stage: str, done: int, total: int) -> None:

@@ -16,21 +16,32 @@ Flags = dict[str, tuple[Any, str]]
 
 Trace = Annotated[
     str,
-    typer.Argument(metavar="TRACE", help="A trace (JSON, JSON Lines, CSV, .npy), uniform or zipf."),
+    typer.Argument(
+        metavar="TRACE", help="A file (JSON, CSV, .npy, .npz, base64), a folder, uniform or zipf."
+    ),
 ]
 TOPOLOGY_HELP = (
-    "An edge-list file, or expander:64[,degree=6][,seed=3], "
+    "A file (edge list, GraphML, node-link JSON, anynet), or expander:64[,degree=6][,seed=3], "
     "splittable:64[,groups=32+16+16][,degree=6][,smallest=16][,seed=3], torus:4x4x4, mesh:5x4, "
     "ring:8, hypercube:6, full:8, boardfly:1024."
 )
 Topology = Annotated[str, typer.Option(help=TOPOLOGY_HELP)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
-WORKLOAD: Flags = {
+READING: Flags = {
     "experts": (int, "How many there are, if the trace does not say. Synthetic: 256."),
-    "top_k": (int, "Experts a token, for uniform and zipf: 8."),
+    "top_k": (int, "Experts a token, for scores, logits and raw base64. Synthetic: 8."),
+    "layer": (int, "Take this layer only."),
+    "layers": (int, "How many layers the trace has, where its shape does not say."),
+    "values": (str, "What a row holds: ids, or for every expert gates, scores or logits."),
+    "first_axis": (str, "Of an array or a nested list: tokens or layers."),
+    "key": (str, "The key, column or array that has the experts."),
+    "padding_id": (int, "An id that means no expert, as -1 does."),
+    "first_id": (int, "1, if the trace numbers its experts from 1."),
+    "drop_warmup": (bool, "Drop the identical rows that a log begins with."),
+}
+WORKLOAD: Flags = READING | {
     "tokens_per_node": (int, "Resample each layer to this many a node. Synthetic: 256."),
-    "layer": (int, "Run this layer only."),
     "resample": (str, "independent (the default), or window: consecutive rows for each node."),
     "placement": (
         str,
@@ -39,12 +50,11 @@ WORKLOAD: Flags = {
     "spare_replicas": (int, "For the balanced placement, further slots on each node: 1."),
     "expert_groups": (int, "Group-limited gating for uniform and zipf. DeepSeek-V3 has 8."),
     "groups_per_token": (int, "How many of those a token can use. DeepSeek-V3's use 4."),
-    "padding_id": (int, "An id that means no expert, as -1 does."),
     "zipf_exponent": (float, "The skew of zipf: 1."),
 }
 ROUTING: Flags = {
     "seed": (int, "For synthetic traffic, resampling, activations and stalls: 0."),
-    "link_weights": (Path, "A file from --save-link-weights, in place of trained ones."),
+    "link_weights": (Path, "In place of trained ones: `u v weight` lines, or a saved file."),
     "training": (str, "How weights are trained: updates (the default), or packing."),
     "depth_limit": (int, "The deepest tree: the diameter + 5."),
 }
@@ -71,6 +81,16 @@ OCS: Flags = {
 LINKS: Flags = {
     "link_latency": (str, "Of links that do not state their own: 200ns."),
     "link_rate": (str, "Of links that do not state their own: 100Gb/s."),
+    "latency_unit": (str, "Of the latencies that a topology file gives as bare numbers, as ns."),
+    "rate_unit": (str, "The same for its rates, as Gb/s or GB/s."),
+}
+PICTURES: Flags = {
+    "report": (Path, "Write an HTML page with every picture."),
+    "figures": (Path, "Write each picture into this folder, as SVG and PDF."),
+    "loads": (Path, "Write the copies on each link, as CSV."),
+}
+TIMELINE: Flags = {
+    "perfetto": (Path, "Write a timeline for ui.perfetto.dev, as JSON."),
 }
 RELAY: Flags = {
     "degree": (int, f"Link ports: the topology's, or {DEFAULTS['degree']}."),
@@ -92,7 +112,7 @@ RELAY_ALONE: Flags = {
     "depth_limit": (int, f"The deepest tree: the diameter + 5, or {DEFAULTS['depth_limit']}."),
 }
 RUN: Flags = {
-    "policy": (str, "minhop, static or baton (the default)."),
+    "policy": (str, "minhop, static, baton (the default), or your own, as mine.py:tree."),
     "hidden": (int, "BF16 values a token: those of --activations, or 256."),
     "activations": (Path, "A .npy, [tokens, hidden]. The default is seeded noise."),
     "dispatch_format": (str, "bf16 (the default), or fp8 with a scale for each 128 values."),

@@ -4,7 +4,10 @@ import dataclasses
 import json
 from typing import Any
 
-_ARRAYS = ("output", "links", "loads", "input_gradients", "gate_gradients")
+_ARRAYS = (
+    *("output", "links", "loads", "input_gradients", "gate_gradients"),
+    *("topk_idx", "topk_weights", "token_ranks"),
+)
 
 
 def fields_of(result: Any) -> dict[str, Any]:

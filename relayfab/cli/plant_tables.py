@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from relayfab.cli.tables import show_damage, show_table, spans
+from relayfab.cli.tables import show_damage, show_switches, show_table, spans
 
 if TYPE_CHECKING:
     from relayfab.api.description import TopologyResult
@@ -20,6 +20,7 @@ def show_topology(result: "TopologyResult") -> None:
             )
         ],
     )
+    show_switches(result.nodes, result.switches)
     show_damage(result.damage)
     if len(result.partitions) > 1:
         print()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.table import Table
 
-from relayfab.cli.console import printable
+from relayfab_model.cells import printable
 
 if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult
@@ -15,10 +15,12 @@ if TYPE_CHECKING:
     from relayfab.api.export import VerilogResult
     from relayfab.api.routing import RouteResult
     from relayfab.api.runs.result import SimulationResult
+    from relayfab.api.sweeps.sweep import SweepResult
     from relayfab.api.tally import GroupLoad
 
 _MISMATCHES_SHOWN = 8
 _MOVES_SHOWN = 8
+_SWEEP_ROWS_SHOWN = 60
 
 
 def show_table(
@@ -28,7 +30,7 @@ def show_table(
     for index, heading in enumerate(headings):
         table.add_column(heading, justify="right" if index and numbers else "left")
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     Console(markup=False, emoji=False, highlight=False, width=1000).print(table)
 
 
@@ -74,8 +76,16 @@ def show_damage(damage: "DamageReport | None") -> None:
     print("\n".join(f"{k}: {v}" for k, v in lines.items() if v) or "the failures darken no link")
 
 
+def show_switches(nodes: int, switches: int) -> None:
+    if switches:
+        print(
+            f"{nodes - switches} nodes are accelerators; {switches} are switches, which only relay"
+        )
+
+
 def show_route(result: "RouteResult") -> None:
     print(f"{_size(result)}, {result.experts} experts, {result.deliveries:,} deliveries")
+    show_switches(result.nodes, result.switches)
     _show_by_group(
         ["policy", "busiest link", "÷ switch", "links a token"],
         [(group.nodes, row) for group in result.groups for row in _loads(group)],
@@ -132,6 +142,11 @@ def show_block(result: "SimulationResult") -> None:
         f"the whole block takes {result.block_seconds * 1e6:,.1f} µs, of which the experts take "
         f"{result.expert_seconds * 1e6:,.1f} by a roofline"
     )
+    latencies = (
+        f"{phase} {each['p50']:,} and {each['p99']:,}"
+        for phase, each in result.latency_cycles.items()
+    )
+    print(f"a token's latency in cycles, median and 99th percentile: {', '.join(latencies)}")
     if back := result.backward:
         print(
             f"backward: dispatch {back.dispatch_cycles:,} cycles, combine {back.combine_cycles:,}"
@@ -185,5 +200,19 @@ def show_cosim(result: "CosimResult") -> None:
 
 def show_verilog(result: "VerilogResult") -> None:
     print(f"wrote {result.files[0]}: top module {result.top}, {result.modules} modules")
-    for path in result.files[1:]:
-        print(f"wrote {path}")
+    show_written(result.files[1:])
+
+
+def show_written(paths: Sequence[object]) -> None:
+    for path in paths:
+        print(printable(f"wrote {path}"))
+
+
+def show_sweep(result: "SweepResult") -> None:
+    print(f"{result.points:,} points: {result.ran:,} run now, {result.failed:,} failed")
+    if rows := result.brief[:_SWEEP_ROWS_SHOWN]:
+        show_table(list(rows[0]), [list(row.values()) for row in rows])
+    if len(rows) < len(result.brief):
+        print(f"and {len(result.brief) - len(rows):,} more rows")
+    names = ", ".join(path.name for path in result.files[:3])
+    show_written([f"{names} and the plots in {result.out}"])

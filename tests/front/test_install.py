@@ -20,6 +20,8 @@ def test_the_public_names():
         *("route", "simulate", "cosim", "verilog", "demo", "tools", "topology"),
         *("RouteResult", "SimulationResult", "CosimResult", "VerilogResult", "DemoResult"),
         *("TopologyResult", "Workload", "InputError", "CheckError", "InputWarning"),
+        *("trace", "TraceResult", "sweep", "SweepResult"),
+        *("dispatch", "combine", "Dispatched", "Combined", "Handle"),
     }
     assert relayfab.hw.__all__ == ["fabric", "multicast", "ocs", "reducer", "relay"]
 
@@ -40,3 +42,4 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     assert result["routing"]["bottleneck"]["baton"] < result["routing"]["bottleneck"]["minhop"]
     assert len(result["split"]["simulation"]["timeline"]["reconfigurations"]) == 2
     assert "module relayfab_fabric(" in (tmp_path / "demo" / "relayfab_fabric.v").read_text()
+    assert (tmp_path / "demo" / "report.html").read_text().count("<svg") == 6

@@ -79,9 +79,6 @@ class OpticalFabric(Fabric):
             build_controller(node.ocs.controller, self.ocs_parameters)
         self.controllers = columns(self._optical.at)["ocs"]["controller"]
 
-    def compile(self) -> None:
-        self.run(empty_memory(), 0, 0)
-
     def make_probe(self) -> Probe:
         return make_probe(len(self.nodes), self.parameters.ports, self.flit_words, optical=True)
 
@@ -121,6 +118,7 @@ class OpticalFabric(Fabric):
             if self.optics.changed(self.cycle):
                 self._follow_the_light()
             self._advance(min([end, *self._events()]) - self.cycle)
+        self._observe()
         self.cpu_seconds += time.process_time() - started
 
     def _events(self) -> list[int]:

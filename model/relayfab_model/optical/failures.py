@@ -9,6 +9,7 @@ from relayfab_model.optical.plant.light import NO_DAMAGE, Damage
 from relayfab_model.optical.plant.parts import Pin, Plant
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.wiring import End
+from relayfab_model.topology.graph import node_numbers
 
 _EXAMPLES = (
     "node:5, node:5,home=9, link:3-9, switch:split32.4, switch:split32.4=bar or "
@@ -68,14 +69,9 @@ def _read(text: str, layout: Layout, earlier: Damage) -> Failure:
 
 
 def _find_node(name: str, plant: Plant, count: int) -> int | None:
-    """By the name that the user's file gives it, or else by its number."""
-    names, name = [plant.name(node) for node in range(count)], name.strip()
-    if name in names:
-        return names.index(name)
-    numbered_by_user = any(own.isdecimal() for own in plant.names)
-    if re.fullmatch(r"[0-9]{1,9}", name) and int(name) < plant.positions and not numbered_by_user:
-        return int(name)
-    return None
+    spares = {plant.name(node): node for node in range(plant.positions, count)}
+    numbers, name = spares | node_numbers(plant.positions, plant.names), name.strip()
+    return numbers.get(name, numbers.get(name.lstrip("0") or "0") if name.isdecimal() else None)
 
 
 def _node(name: str, plant: Plant, count: int) -> int:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
+import networkx as nx
+
 from relayfab_model.optical.failures import read_failures
 from relayfab_model.optical.network import Network
 from relayfab_model.optical.plant.layout import Layout
@@ -14,17 +16,17 @@ from relayfab_model.optical.plant.spares import with_spares
 from relayfab_model.optical.plant.splittable import splittable_plant
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.topology import lifts
+from relayfab_model.topology.formats.attributes import LinkSettings
 from relayfab_model.topology.graph import Topology, check_size
-from relayfab_model.topology.load import link_defaults, load_topology
+from relayfab_model.topology.load import DEFAULT_LINKS, load_topology
 
 DEFAULT_SMALLEST = 16
 
 
 def load_network(
-    description: str | PathLike[str] | Topology,
+    description: str | PathLike[str] | nx.Graph | Topology,
+    links: LinkSettings = DEFAULT_LINKS,
     *,
-    latency: str | None = None,
-    rate: str | None = None,
     spares: int = 0,
     fail: str | Sequence[str] = (),
     regroup: str | Sequence[str] = (),
@@ -33,14 +35,12 @@ def load_network(
     given = None
     if _is_splittable(description):
         arguments = str(description).partition(":")[2]
-        plant, first = _splittable(arguments, later, Medium(*link_defaults(latency, rate)))
+        plant, first = _splittable(arguments, later, Medium(links.latency_ns, links.gbits_per_s))
     elif later:
         raise InputError("--regroup needs a splittable topology, such as splittable:64")
     else:
         given = (
-            description
-            if isinstance(description, Topology)
-            else load_topology(description, latency=latency, rate=rate)
+            description if isinstance(description, Topology) else load_topology(description, links)
         )
         plant, first = plain_plant(given), [given.nodes]
     plant = with_spares(plant, spares)

@@ -39,7 +39,7 @@ def run_experts_backward(
             outputs = expert_outputs(expert, each.experts, inputs)
             replies[each.owners, hidden + each.places] = (outputs * upstream).sum(axis=1)
         replies[:, :hidden] = sum_in_order(terms, each.owners, len(replies))
-        exchange.reply(each, replies)
+        exchange.reply(each.rows, replies)
 
 
 def gradients_of(exchange: Exchange, results: NDArray[np.uint16]) -> Gradients:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from relayfab_model.kernel.record import columns
 from relayfab_model.progress import Progress, silent
 from relayfab_model.relay.fabric import Fabric
+from relayfab_model.relay.history import Phase
 from relayfab_model.relay.host.formats import BF16, SUM_FORMATS, Format, Payload, from_bf16, to_bf16
 from relayfab_model.relay.host.loading import load_hosts
 from relayfab_model.relay.host.memory import HostMemory
@@ -130,6 +131,7 @@ class Exchange:
     def start_combine(self, window: int) -> None:
         self.memory = self.loaded.combining
         self._phase, self._arrivals = "combine", self.memory.returned
+        self._arrivals[:] = 0
         self._start = self.fabric.cycle
         self._tell_hosts(to_collect=self._chunks, window_left=window, received=0)
 
@@ -167,15 +169,15 @@ class Exchange:
                     pairs["gate"][own][:, None],
                 )
 
-    def reply(self, arrivals: Arrivals, values: NDArray[np.float32]) -> None:
-        self.loaded.received_values[arrivals.rows, : self.up.words] = self.up.format.encode(values)
+    def reply(self, deliveries: slice | NDArray[np.int64], values: NDArray[np.float32]) -> None:
+        self.loaded.received_values[deliveries, : self.up.words] = self.up.format.encode(values)
 
     def run_experts(self, expert: Expert, seen: list[Arrivals] | None = None) -> None:
         """`seen` keeps the inputs, for a backward pass."""
         for each in self.arrivals():
             with np.errstate(all="ignore"):
                 terms = expert_outputs(expert, each.experts, each.values[each.owners]) * each.gates
-            self.reply(each, sum_in_order(terms, each.owners, len(each.values)))
+            self.reply(each.rows, sum_in_order(terms, each.owners, len(each.values)))
             if seen is not None:
                 seen.append(each)
 
@@ -200,6 +202,27 @@ class Exchange:
         """[nodes]: from the start of the latest phase until each host had its last packet."""
         cycles = self._ask_hosts("received_cycle") + 1 - self._start
         return np.where(self._ask_hosts("received"), cycles, 0)
+
+    def rows_of(self, sources: NDArray[np.int64], tokens: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The batch's row of each source's token."""
+        order = np.argsort(self.batch.sources, kind="stable")
+        return np.take(order, np.searchsorted(self.batch.sources[order], sources) + tokens)
+
+    def latencies(self) -> NDArray[np.int32]:
+        """[(dispatch, combine), tokens with an expert], in cycles, once both are over.
+
+        From a token's first flit at its source to its last at the last of its hosts; and from its
+        first COLLECT to the last flit of its result.
+        """
+        messages, deliveries = columns(self.memory.messages), columns(self.memory.deliveries)
+        first = np.full((2, self.batch.tokens), np.iinfo(np.int64).max)
+        last, rows = np.zeros_like(first), self.trees.token
+        np.minimum.at(first[0], rows, messages["sent_cycle"])
+        np.minimum.at(first[1], rows, messages["asked_cycle"])
+        delivered = self.rows_of(deliveries["source"], deliveries["token"])
+        np.maximum.at(last[0], delivered, deliveries["arrived_cycle"])
+        np.maximum.at(last[1], rows, messages["answered_cycle"])
+        return np.array((last + 1 - first)[:, np.unique(rows)], np.int32)
 
     def phase_is_over(self, received: int | None = None) -> bool:
         """Raises if the phase has stopped, or if it ended with a chunk lost or doubled."""
@@ -226,6 +249,9 @@ class Exchange:
                 f"{what} lost {(arrivals == 0).sum()} chunks, doubled {(arrivals > 1).sum()}, "
                 f"and misdirected {self._ask_hosts('strays').sum()}"
             )
+        if fabric.recorder:
+            phase = Phase(self._phase, self.batch.layer, self._start, self.seats, self.phase_cycles)
+            fabric.recorder.phases.append(phase)
         return True
 
     def _finish(self) -> int:

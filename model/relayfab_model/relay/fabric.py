@@ -5,8 +5,9 @@ from numpy.typing import NDArray
 
 from relayfab_model.kernel.record import columns
 from relayfab_model.relay.cycle_loop import Clock, Node, run_cycles
+from relayfab_model.relay.history import Recorder
 from relayfab_model.relay.host.host import build_host
-from relayfab_model.relay.host.memory import HostMemory
+from relayfab_model.relay.host.memory import HostMemory, empty_memory
 from relayfab_model.relay.link import Memories, build_links
 from relayfab_model.relay.optical_node import no_optical_nodes
 from relayfab_model.relay.parts.ram import RamPlan
@@ -61,6 +62,7 @@ class Fabric:
         self._everyone = np.arange(nodes)
         self._optical = no_optical_nodes()
         self._no_probe = make_probe(0, parameters.ports, self.flit_words)
+        self.recorder: Recorder | None = None
         self._wire()
 
     def _build_nodes(self, count: int, plan: RamPlan, slots: int) -> list[Node]:
@@ -114,13 +116,30 @@ class Fabric:
         return make_probe(len(self.nodes), self.parameters.ports, self.flit_words)
 
     def run(self, memory: HostMemory, cycles: int, packets: int) -> int:
-        """Run for `cycles`, or until hosts have received `packets`; returns how many they have."""
-        return self._run(self._everyone, memory, self._no_probe, cycles, packets)
+        """Run for up to `cycles`, or until hosts have `packets`; returns how many they have."""
+        cycles = min(cycles, self.recorder.period_cycles) if self.recorder else cycles
+        received = self._run(self._everyone, memory, self._no_probe, cycles, packets)
+        self._observe()
+        return received
 
     def step(self, memory: HostMemory, probe: Probe) -> int:
         """Run one cycle, and leave in `probe` what every port carried during it."""
         probe.raw[:] = 0
-        return self._run(self._everyone, memory, probe, 1, 0)
+        received = self._run(self._everyone, memory, probe, 1, 0)
+        self._observe()
+        return received
+
+    def compile(self) -> None:
+        self.run(empty_memory(), 0, 0)
+
+    def record(self) -> None:
+        """From now on. It changes no cycle."""
+        self.recorder = Recorder(self.nodes, self.memories, self.parameters)
+        self._observe()
+
+    def _observe(self) -> None:
+        if self.recorder:
+            self.recorder.observe(self.cycle)
 
     def _run(
         self,

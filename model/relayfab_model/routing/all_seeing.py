@@ -12,6 +12,7 @@ from relayfab_model.routing.demand import Demand
 from relayfab_model.routing.search import Scratch, Terrain, grow, make_scratch, make_terrain
 from relayfab_model.spec.tree_rule import MAX_WEIGHT, WEIGHT_ONE
 from relayfab_model.topology.graph import Topology
+from relayfab_model.workload.trace import places_among_equals
 
 _TOP_PRICE = 6.0
 """Of the busiest link, in weights."""
@@ -24,14 +25,14 @@ def all_seeing_loads(
     topology: Topology, terrain: Terrain, demand: Demand, expected_peak: float
 ) -> NDArray[np.int64]:
     """[arcs]. The sources take turns, each at a pace that suits its number of tokens."""
-    shares, by_source = topology.shares, np.argsort(demand.sources, kind="stable")
-    sources = demand.sources[by_source]
-    places = np.arange(len(sources)) - np.searchsorted(sources, sources)
-    turns = np.argsort((places + 0.5) / np.bincount(sources)[sources], kind="stable")
-    loads, chosen = np.zeros(len(shares), np.int64), np.zeros(demand.experts.shape[1], np.int64)
+    shares, sources = topology.shares, demand.sources
+    turns = np.lexsort(
+        (sources, (places_among_equals(sources) + 0.5) / np.bincount(sources)[sources])
+    )
+    loads, chosen = np.zeros(len(shares), np.int64), np.zeros(demand.experts.shape[1], np.int32)
     reach = 1 + _REACH * expected_peak
     scratch = make_scratch(terrain.arcs)
-    for rows in np.array_split(by_source[turns], _SURVEYS):
+    for rows in np.array_split(turns, _SURVEYS):
         # Floors that count the prices can mislead a little, but keep a large search short.
         priced = np.minimum(terrain.weights + columns(scratch.arcs)["price"], MAX_WEIGHT)
         floors = make_terrain(topology, priced, terrain.depth_limit).floors

@@ -13,7 +13,7 @@ class Demand(NamedTuple):
     sources: Any
     """int64 [tokens]"""
     experts: Any
-    """int64 [tokens, k], or NO_EXPERT"""
+    """int32 [tokens, k], or NO_EXPERT"""
     first: Any
     """int64 [experts + 1]: expert e's holders are `first[e]` to `first[e + 1]`."""
     holder: Any
@@ -30,14 +30,21 @@ def demand_of(batch: Batch) -> Demand:
     )
     return Demand(
         np.ascontiguousarray(batch.sources),
-        np.append(placement.expert, NO_EXPERT)[batch.replicas],
+        _experts_of(batch),
         np.searchsorted(pairs[:, 0], np.arange(batch.experts + 1)),
         np.ascontiguousarray(pairs[:, 1]),
         replicas,
     )
 
 
+def _experts_of(batch: Batch) -> NDArray[np.int32]:
+    held = np.append(batch.placements[0].expert, NO_EXPERT).astype(np.int32)
+    if np.array_equal(held[:-1], np.arange(len(held) - 1)):
+        return np.ascontiguousarray(batch.replicas)
+    return held[batch.replicas]
+
+
 def demand_for_nodes(sources: NDArray[np.int64], nodes: NDArray[np.int64], count: int) -> Demand:
     """Each of `count` nodes is an expert, and `nodes` is [tokens, k]."""
     each = np.arange(count)
-    return Demand(sources, np.ascontiguousarray(nodes), np.arange(count + 1), each, each)
+    return Demand(sources, np.ascontiguousarray(nodes, np.int32), np.arange(count + 1), each, each)

@@ -42,7 +42,7 @@ def grow_trees(
     """`chosen` gets the holder that serves each slot of `rows`. Returns the entries written."""
     growth, arcs = scratch.growth[0], terrain.arcs
     growth.source = demand.sources[rows[0]]
-    peak = count_batch(arcs, demand, scratch, forecasts, rows) if balance else 0
+    peak = count_batch(terrain, demand, scratch, forecasts, rows) if balance else 0
     count = 0
     for token in range(len(rows)):
         growth.token, row = token, rows[token]

@@ -55,8 +55,8 @@ def packed_weights(topology: Topology, progress: Progress) -> NDArray[np.int64]:
 
 
 def pack(topology: Topology, demand: Demand, progress: Progress) -> Packing:
-    """Every node must be the source of some token."""
-    shares, nodes = topology.shares, topology.nodes
+    """Every accelerator must be the source of some token."""
+    shares, nodes = topology.shares, topology.accelerators
     duals, history = np.full(len(shares), 1 / len(shares)), []
     columns, owners = csc_array((len(shares), 0)), np.zeros(0, np.int64)
     for done in range(_ROUNDS):

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from relayfab_model.routing.growth import grow_trees
 from relayfab_model.routing.minhop import minhop_paths
 from relayfab_model.routing.search import Terrain, make_scratch
 from relayfab_model.routing.trees import Entries, Trees, join, make_entries
+from relayfab_model.routing.user_policy import TreeFunction, UserPolicy, load_function
 from relayfab_model.spec import wire
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import check_range
@@ -24,6 +26,9 @@ from relayfab_model.workload.trace import NO_EXPERT
 
 POLICIES = ("minhop", "static", "baton")
 DEFAULT_POLICY = "baton"
+_TAKEN_NAMES = (*POLICIES, "switch", "hottest_node", "lower_bound", "all_seeing")
+
+Policy = str | UserPolicy
 
 Tick = Callable[[int, int], None]
 """Called with (sources done, sources)."""
@@ -33,10 +38,34 @@ _THREADS = min(8, os.cpu_count() or 1)
 _WORK_WORTH_THREADS = 1 << 22
 
 
-def check_policy(policy: str) -> str:
-    if policy not in POLICIES:
-        raise InputError(f"--policy is one of {', '.join(POLICIES)}, not {policy!r}")
+def check_policy(policy: Policy | TreeFunction) -> Policy:
+    """A function goes by its own name, unless one of ours has that."""
+    if isinstance(policy, str) and ":" in policy:
+        policy = load_function(policy)
+    if callable(policy):
+        name = getattr(policy, "__name__", "")
+        return UserPolicy(
+            name if name.isidentifier() and name not in _TAKEN_NAMES else "own", policy
+        )
+    if policy not in POLICIES and not isinstance(policy, UserPolicy):
+        raise InputError(
+            f"--policy is one of {', '.join(POLICIES)}, or a function as in mine.py:tree, "
+            f"not {policy!r}"
+        )
     return policy
+
+
+def check_policies(given: Any) -> list[Policy]:
+    """None is all of ours. Two functions of one name are told apart by number."""
+    listed = POLICIES if given is None else given if isinstance(given, list | tuple) else [given]
+    if not listed:
+        raise InputError("the list of policies is empty")
+    policies: dict[str, Policy] = {}
+    for policy in map(check_policy, dict.fromkeys(listed)):
+        if isinstance(policy, UserPolicy) and policy.name in policies:
+            policy = replace(policy, name=f"{policy.name}_{len(policies) + 1}")
+        policies[str(policy)] = policy
+    return list(policies.values())
 
 
 def depth_limit_for(topology: Topology, chosen: int | None = None) -> int:
@@ -60,7 +89,7 @@ def largest_tree(topology: Topology, top_k: int, depth_limit: int) -> int:
 
 
 def route_minhop(
-    topology: Topology, sources: NDArray[np.int64], destinations: NDArray[np.int64], tick: Tick
+    topology: Topology, sources: NDArray[np.int64], destinations: NDArray[np.int32], tick: Tick
 ) -> Trees:
     arcs, hops, in_order = topology.arcs, topology.hops, np.sort(destinations, axis=1)
 
@@ -78,7 +107,7 @@ def route_multicast(
     balance: bool,
     tick: Tick = lambda done, total: None,
 ) -> Trees:
-    chosen = np.full(demand.experts.shape, NO_EXPERT)
+    chosen = np.full(demand.experts.shape, NO_EXPERT, np.int32)
 
     def start() -> _Route:
         scratch, forecasts = make_scratch(terrain.arcs), Forecast.array(topology.nodes)
@@ -89,7 +118,7 @@ def route_multicast(
     largest = largest_tree(topology, demand.experts.shape[1], terrain.depth_limit)
     threads = _THREADS if len(chosen) * topology.nodes >= _WORK_WORTH_THREADS else 1
     trees = _by_source(demand.sources, largest, start, tick, threads)
-    return replace(trees, replicas=np.append(demand.replica, NO_EXPERT)[chosen])
+    return replace(trees, replicas=np.append(demand.replica, NO_EXPERT).astype(np.int32)[chosen])
 
 
 def _by_source(

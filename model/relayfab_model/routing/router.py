@@ -2,17 +2,15 @@
 
 from collections.abc import Sequence
 from functools import partial
-from os import PathLike
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.progress import Progress, silent
-from relayfab_model.routing.demand import demand_of
+from relayfab_model.routing.demand import Demand, demand_of
 from relayfab_model.routing.limits import Limits, limits
 from relayfab_model.routing.policies import (
-    check_policy,
+    Policy,
     depth_limit_for,
     route_minhop,
     route_multicast,
@@ -20,10 +18,11 @@ from relayfab_model.routing.policies import (
 from relayfab_model.routing.search import Terrain, make_terrain
 from relayfab_model.routing.training import untrained_weights
 from relayfab_model.routing.trees import Trees, in_the_whole
+from relayfab_model.routing.user_policy import UserPolicy, route_by_user
+from relayfab_model.routing.user_weights import LinkWeights, given_weights
 from relayfab_model.routing.weights import (
     DEFAULT_TRAINING,
     TRAININGS,
-    load_weights,
     surviving_weights,
     trained_weights,
 )
@@ -32,9 +31,11 @@ from relayfab_model.topology.graph import Topology
 from relayfab_model.topology.groups import group_alone
 from relayfab_model.workload.batch import Batch
 
+_TOKENS_AT_ONCE = 1 << 19
+
 
 class Router:
-    """Without a weights file, a group's weights are trained when a policy first needs them.
+    """Unless the user gives some, a group's weights are trained when a policy first needs them.
 
     If `topology` is what failures have left of `healthy`, it keeps the weights that that had.
     """
@@ -44,7 +45,7 @@ class Router:
         topology: Topology,
         *,
         depth_limit: int | None = None,
-        weights_file: str | PathLike[str] | None = None,
+        weights: LinkWeights | None = None,
         healthy: Topology | None = None,
         training: str = DEFAULT_TRAINING,
         progress: Progress = silent,
@@ -57,8 +58,8 @@ class Router:
         self.depth_limits = [depth_limit_for(each.topology, depth_limit) for each in self.groups]
         self._progress = progress
         self._weights: dict[int, NDArray[np.int64]] = {}
-        if weights_file is not None:
-            loaded = load_weights(Path(weights_file), topology, self._healthy)
+        if weights is not None:
+            loaded = given_weights(weights, topology, self._healthy)
             self._weights = dict(enumerate(loaded[group.arcs] for group in self.groups))
 
     def _group_weights(self, index: int) -> NDArray[np.int64]:
@@ -78,7 +79,7 @@ class Router:
             weights[group.arcs] = self._group_weights(index)
         return weights
 
-    def route(self, batch: Batch, policy: str) -> Trees:
+    def route(self, batch: Batch, policy: Policy) -> Trees:
         if self.groups[0].topology is self.topology:
             return self.route_group(0, batch, policy)
         parts = []
@@ -87,11 +88,18 @@ class Router:
             parts.append((self.route_group(index, own, policy), rows, group.arcs))
         return in_the_whole(parts, batch.sources)
 
-    def route_group(self, index: int, batch: Batch, policy: str) -> Trees:
+    def loads(self, batch: Batch, policy: Policy) -> NDArray[np.int64]:
+        """[arcs]. Our policies' sources share nothing, so a long batch is routed in parts."""
+        parts = [batch] if isinstance(policy, UserPolicy) else batch.by_sources(_TOKENS_AT_ONCE)
+        loads = np.zeros(len(self.topology.arcs.tail), np.int64)
+        return sum((self.route(part, policy).loads(self.topology.arcs) for part in parts), loads)
+
+    def route_group(self, index: int, batch: Batch, policy: Policy) -> Trees:
         """The batch and the trees are numbered as the group is alone."""
-        check_policy(policy)
         topology = self.groups[index].topology
         tick = partial(self._progress, f"layer {batch.layer}: routing under {policy}")
+        if isinstance(policy, UserPolicy):
+            return route_by_user(self.groups[index], batch, policy, self.depth_limits[index], tick)
         if policy == "minhop":
             return route_minhop(topology, batch.sources, batch.destinations, tick)
         if index not in self._terrains:
@@ -100,11 +108,10 @@ class Router:
         terrain, balance = self._terrains[index], policy == "baton"
         return route_multicast(topology, terrain, demand_of(batch), balance=balance, tick=tick)
 
-    def limits(self, index: int, batch: Batch, known: Sequence[NDArray[np.int64]]) -> Limits:
+    def limits(self, index: int, demand: Demand, known: Sequence[NDArray[np.int64]]) -> Limits:
         """For one group's batch. It uses trained weights only if a policy already has."""
-        self._progress(f"layer {batch.layer}: the lower bound and the all-seeing router", 0, 0)
         topology = self.groups[index].topology
         terrain = self._terrains.get(index) or make_terrain(
             topology, untrained_weights(topology), self.depth_limits[index]
         )
-        return limits(topology, terrain, demand_of(batch), known)
+        return limits(topology, terrain, demand, known)

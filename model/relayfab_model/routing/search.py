@@ -39,6 +39,7 @@ class Terrain(NamedTuple):
     depth_limit: int
     first_token: int
     """The number that each source's first token has in the hash."""
+    accelerators: int
 
 
 class NodeState(Record):
@@ -104,7 +105,8 @@ def make_terrain(
     arcs = topology.arcs
     floors = np.full((topology.nodes,) * 2, _FAR, np.int32)
     _fill_floors(arcs, weights, floors, np.zeros(topology.nodes + len(weights), np.int64))
-    return Terrain(arcs, weights, floors.T.copy(), topology.hops, int(depth_limit), first_token)
+    numbers = (int(depth_limit), first_token, topology.accelerators)
+    return Terrain(arcs, weights, floors.T.copy(), topology.hops, *numbers)
 
 
 @kernel

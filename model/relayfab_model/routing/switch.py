@@ -3,11 +3,12 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from relayfab_model.kernel.jit import kernel, step
-from relayfab_model.routing.demand import Demand, demand_of
+from relayfab_model.routing.demand import Demand
 from relayfab_model.topology.graph import Topology
-from relayfab_model.workload.batch import NOWHERE, Batch
+from relayfab_model.workload.batch import NOWHERE
 
 _PASSES = 8
 
@@ -19,20 +20,21 @@ class SwitchLoad(NamedTuple):
     """The most copies that any node receives, over the mean."""
 
 
-def switch_load(topology: Topology, batch: Batch) -> SwitchLoad:
+def switch_load(topology: Topology, demand: Demand, deliveries: NDArray[np.int64]) -> SwitchLoad:
     """Of one group. With replicas the switch has a choice of its own, and sees every token."""
     links = np.bincount(topology.arcs.tail, topology.shares, topology.nodes)
-    choices = [tuple(np.bincount(ends, minlength=topology.nodes) for ends in batch.deliveries())]
-    demand = demand_of(batch)
-    if len(demand.holder) > batch.experts:
+    choices = [tuple(deliveries)]
+    if len(demand.holder) >= len(demand.first):
         sent, received = np.zeros((2, topology.nodes), np.int64)
-        copies = np.full(demand.experts.shape, NOWHERE)
+        copies = np.full(demand.experts.shape, NOWHERE, np.int32)
         _balance_replicas(demand, links, copies, np.zeros_like(sent), sent, received)
         choices.append((sent, received))
     return min(
         SwitchLoad(
             float((np.maximum(sent, received) / links).max()),
-            float(received.max() / received.mean()) if received.any() else 1.0,
+            float(received.max() * topology.accelerators / received.sum())
+            if received.any()
+            else 1.0,
         )
         for sent, received in choices
     )

@@ -31,17 +31,16 @@ def untrained_weights(topology: Topology) -> NDArray[np.int64]:
 
 
 def uniform_demand(topology: Topology, stream: np.random.Generator) -> Demand:
-    per_node = max(_LEAST_TOKENS_PER_NODE, _TOKENS_PER_ROUND // topology.nodes)
-    sources = np.repeat(np.arange(topology.nodes), per_node)
-    drawn = stream.integers(topology.nodes, size=(len(sources), _DRAWS))
-    return demand_for_nodes(sources, drawn, topology.nodes)
+    hosts = topology.accelerators
+    sources = np.repeat(np.arange(hosts), max(_LEAST_TOKENS_PER_NODE, _TOKENS_PER_ROUND // hosts))
+    return demand_for_nodes(sources, stream.integers(hosts, size=(len(sources), _DRAWS)), hosts)
 
 
 def static_trees(
     topology: Topology, demand: Demand, weights: NDArray[np.float64], round_: int
 ) -> Trees:
     """Each round has its own jitter, or the weights would learn that of the first few tokens."""
-    first_token = round_ * len(demand.sources) // topology.nodes
+    first_token = round_ * len(demand.sources) // topology.accelerators
     terrain = make_terrain(topology, quantised(weights), depth_limit_for(topology), first_token)
     return route_multicast(topology, terrain, demand, balance=False)
 

@@ -29,7 +29,7 @@ class Trees:
     """[entries]"""
     delivers: NDArray[np.bool_]
     """[entries]: the node holds one of the token's experts."""
-    replicas: NDArray[np.int64] | None = None
+    replicas: NDArray[np.int32] | None = None
     """[tokens, k]: those that the trees reach, where the policy chose and not the batch."""
 
     @property

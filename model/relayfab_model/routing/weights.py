@@ -88,6 +88,7 @@ def trained_weights(
 ) -> NDArray[np.int64]:
     """Of one group: trained the first time that it is seen, and from the cache after that."""
     digest = hashlib.sha256(_arc_rows(topology).tobytes() + topology.shares.tobytes())
+    digest.update(bytes(topology.switches))
     path = cache_folder("weights") / f"{training}-{METHOD}-{digest.hexdigest()[:24]}.json"
     try:
         return load_weights(path, topology)

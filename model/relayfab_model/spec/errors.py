@@ -1,6 +1,9 @@
 """The errors and the warning that reach users."""
 
 import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -15,5 +18,31 @@ class InputWarning(UserWarning):
     """The input was understood, but may not be what its user meant."""
 
 
+def _show(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
+
+
+_listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=_show)
+
+
 def warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=2)
+    _listener.get()(message)
+
+
+@contextmanager
+def gathering_warnings(*, passing_on: bool = False) -> Iterator[list[str]]:
+    """Lists this thread's warnings, each once."""
+    gathered: list[str] = []
+    outer = _listener.get()
+
+    def listen(message: str) -> None:
+        if message not in gathered:
+            gathered.append(message)
+            if passing_on:
+                outer(message)
+
+    previous = _listener.set(listen)
+    try:
+        yield gathered
+    finally:
+        _listener.reset(previous)

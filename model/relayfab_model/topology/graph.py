@@ -59,6 +59,8 @@ class Topology:
     """What the user called the nodes, if not by these numbers."""
     full_gbits_per_s: float | None = None
     """What loads are scaled to, if not its own fastest link: in a group, the whole fabric's."""
+    switches: int = 0
+    """So many of the last nodes only relay: they have no tokens and no experts."""
 
     def __post_init__(self) -> None:
         check_size(self.nodes, len(self.links))
@@ -67,6 +69,14 @@ class Topology:
 
     def name(self, node: int) -> str:
         return self.names[node] if self.names else str(node)
+
+    @property
+    def accelerators(self) -> int:
+        return self.nodes - self.switches
+
+    def hosts(self, group: Sequence[int]) -> NDArray[np.int64]:
+        """Its accelerators."""
+        return np.array([node for node in group if node < self.accelerators], np.int64)
 
     def _check_links(self) -> None:
         for link in self.links:
@@ -83,6 +93,8 @@ class Topology:
         if len(set(members) & set(range(self.nodes))) != len(members) or not all(self.groups):
             raise InputError("groups must be non-empty, share no node, and name nodes that exist")
         for group in self.groups:
+            if self.switches and len(self.hosts(group)) < 2:
+                raise InputError("a topology needs two or more nodes that are not switches")
             for node in group:
                 if self.hops[group[0], node] == UNREACHABLE:
                     raise InputError(
@@ -202,6 +214,12 @@ def check_size(nodes: int, links: int = 0) -> None:
         raise InputError(f"a topology can have {MAX_LINKS} links, not {links}")
 
 
+def node_numbers(nodes: int, names: Sequence[str]) -> dict[str, int]:
+    """A node goes by the name that its file gives it, or else by its number."""
+    by_number = range(0 if any(name.isdecimal() for name in names) else nodes)
+    return {str(node): node for node in by_number} | {name: n for n, name in enumerate(names)}
+
+
 def from_edges(
     nodes: int,
     edges: Iterable[Edge],
@@ -209,6 +227,7 @@ def from_edges(
     latency_ns: float = DEFAULT_LATENCY_NS,
     gbits_per_s: float = DEFAULT_GBITS_PER_S,
     names: Sequence[str] = (),
+    switches: int = 0,
 ) -> Topology:
     """One group. Ports are in order of the neighbour's number, whatever the order of `edges`."""
     check_size(nodes)
@@ -226,4 +245,4 @@ def from_edges(
         )
         used[u] += 1
         used[v] += 1
-    return Topology(nodes, tuple(links), (tuple(range(nodes)),), tuple(names))
+    return Topology(nodes, tuple(links), (tuple(range(nodes)),), tuple(names), switches=switches)

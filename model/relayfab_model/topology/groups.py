@@ -32,6 +32,6 @@ def group_alone(whole: Topology, index: int) -> Group:
         if u in own and v in own
     )
     names = tuple(map(whole.name, own))
-    return Group(
-        Topology(len(own), links, (tuple(own.values()),), names, whole.full_rate), members, arcs
-    )
+    switches = int((members >= whole.accelerators).sum())
+    alone = Topology(len(own), links, (tuple(own.values()),), names, whole.full_rate, switches)
+    return Group(alone, members, arcs)

@@ -4,17 +4,20 @@ import re
 from os import PathLike
 from pathlib import Path
 
-from relayfab_model.spec.errors import InputError
-from relayfab_model.topology import families, units
-from relayfab_model.topology.boardfly import boardfly
-from relayfab_model.topology.edge_list import read_edge_list
-from relayfab_model.topology.graph import (
-    DEFAULT_GBITS_PER_S,
-    DEFAULT_LATENCY_NS,
-    Topology,
-    from_edges,
-)
+import networkx as nx
 
+from relayfab_model.files import read_text
+from relayfab_model.spec.errors import InputError
+from relayfab_model.topology import families
+from relayfab_model.topology.boardfly import boardfly
+from relayfab_model.topology.formats.anynet import is_anynet, read_anynet
+from relayfab_model.topology.formats.attributes import LinkSettings
+from relayfab_model.topology.formats.edge_list import read_edge_list
+from relayfab_model.topology.formats.graphs import read_graph, read_graphml, read_node_link
+from relayfab_model.topology.formats.sketch import Sketch
+from relayfab_model.topology.graph import Topology, from_edges
+
+DEFAULT_LINKS = LinkSettings()
 _EXAMPLES = {
     "expander": "expander:64,degree=6,seed=3",
     "torus": "torus:4x4x4",
@@ -26,32 +29,35 @@ _EXAMPLES = {
 }
 
 
-def link_defaults(latency: str | None, rate: str | None) -> tuple[float, float]:
-    """In ns and Gb/s."""
-    return (
-        DEFAULT_LATENCY_NS if latency is None else units.latency_ns(latency),
-        DEFAULT_GBITS_PER_S if rate is None else units.gbits_per_s(rate),
-    )
-
-
 def load_topology(
-    description: str | PathLike[str], *, latency: str | None = None, rate: str | None = None
+    description: str | PathLike[str] | nx.Graph, settings: LinkSettings = DEFAULT_LINKS
 ) -> Topology:
-    """`latency` and `rate` are for the links that do not state their own."""
-    latency_ns, gbits_per_s = link_defaults(latency, rate)
-    names: list[str] = []
+    medium = {"latency_ns": settings.latency_ns, "gbits_per_s": settings.gbits_per_s}
     family, _, arguments = str(description).partition(":")
-    if isinstance(description, str) and family in _EXAMPLES and not Path(description).is_file():
-        nodes, edges = _generate(family, arguments)
+    if isinstance(description, nx.Graph):
+        sketch = read_graph(description, settings)
+    elif isinstance(description, str) and family in _EXAMPLES and not Path(description).is_file():
+        return from_edges(*_generate(family, arguments), **medium)  # type: ignore[arg-type]
     elif Path(description).exists():
-        names, edges = read_edge_list(Path(description))
-        nodes = len(names)
+        sketch = _read(str(description), read_text(Path(description)), settings)
     else:
         raise InputError(
             f"the topology {str(description)!r} is neither a file nor a family such as "
             "splittable:64, " + ", ".join(example.split(",")[0] for example in _EXAMPLES.values())
         )
-    return from_edges(nodes, edges, latency_ns=latency_ns, gbits_per_s=gbits_per_s, names=names)
+    return from_edges(
+        len(sketch.names), sketch.edges, names=sketch.names, switches=sketch.switches, **medium
+    )
+
+
+def _read(name: str, text: str, settings: LinkSettings) -> Sketch:
+    if re.match(r"\s*<(?:[?!]|(?:\w+:)?(?:graph|gexf))", text):
+        return read_graphml(name, text, settings)
+    if re.match(r'\s*(?:\{\s*["}]|\[\s*[\[\]{"])', text) or name.endswith(".json"):
+        return read_node_link(name, text, settings)
+    if re.match(r"\s*(?:strict\s+)?(?:di)?graph\b[^\n]*\n?\s*[\[{]", text):
+        raise InputError(f"{name} is DOT or GML; save it as GraphML, or as an edge list")
+    return (read_anynet if is_anynet(text) else read_edge_list)(name, text, settings)
 
 
 def _generate(family: str, arguments: str) -> families.Graph:

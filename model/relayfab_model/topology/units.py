@@ -4,10 +4,10 @@ import re
 
 from relayfab_model.spec.errors import InputError
 
-_NANOSECONDS = {"ps": 1e-3, "ns": 1.0, "us": 1e3, "µs": 1e3, "ms": 1e6}
+_NANOSECONDS = {"s": 1e9, "ps": 1e-3, "ns": 1.0, "us": 1e3, "µs": 1e3, "ms": 1e6}
 _GBITS_PER_S = {
     prefix + unit: scale * bits
-    for prefix, scale in {"M": 1e-3, "G": 1.0, "T": 1e3}.items()
+    for prefix, scale in {"": 1e-9, "k": 1e-6, "M": 1e-3, "G": 1.0, "T": 1e3}.items()
     for unit, bits in {"b/s": 1, "bps": 1, "bit/s": 1, "B/s": 8}.items()
 }
 

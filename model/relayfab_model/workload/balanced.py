@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import check_range
 from relayfab_model.workload.placement import Placement, in_blocks
-from relayfab_model.workload.trace import MAX_EXPERTS, NO_EXPERT, Layer
+from relayfab_model.workload.trace import MAX_EXPERTS, NO_EXPERT, Layer, places_among_equals
 
 _PRIOR_TOKENS = 0.5
 """An expert that the earlier tokens never chose may yet be chosen."""
@@ -15,25 +15,14 @@ _PRIOR_TOKENS = 0.5
 def halves(layer: Layer) -> tuple[Layer, Layer]:
     """The rows to place the experts by, and the rows to route. With ranks, each rank's halves."""
     ranks = np.zeros(len(layer.experts), np.int64) if layer.ranks is None else layer.ranks
-    order = np.argsort(ranks, kind="stable")
-    starts, ends = (np.searchsorted(ranks[order], ranks[order], side) for side in ("left", "right"))
-    early = np.zeros(len(ranks), bool)
-    early[order] = np.arange(len(ranks)) < (starts + ends) // 2
+    _, rank_of, counts = np.unique(ranks, return_inverse=True, return_counts=True)
+    early = places_among_equals(ranks) < counts[rank_of] // 2
     if not early.any():
         raise InputError(
             f"--placement balanced is made from half of the tokens, and layer {layer.number} "
             "has too few to halve"
         )
-    earlier, later = (
-        Layer(
-            layer.number,
-            layer.experts[rows],
-            layer.gates[rows],
-            None if layer.ranks is None else ranks[rows],
-        )
-        for rows in (early, ~early)
-    )
-    return earlier, later
+    return layer.rows(early), layer.rows(~early)
 
 
 def place_balanced(

@@ -1,5 +1,6 @@
 """One layer's tokens laid on a fabric: where each starts, and where each of its experts is."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from relayfab_model.spec import wire
 from relayfab_model.spec.errors import InputError
 from relayfab_model.topology.graph import Topology
 from relayfab_model.workload.placement import Placement, choose_replicas, in_blocks
-from relayfab_model.workload.trace import NO_EXPERT, Layer
+from relayfab_model.workload.trace import NO_EXPERT, Layer, blocks, places_among_equals
 
 MAX_TOKENS_PER_NODE = wire.TOKEN.largest + 1
 NOWHERE = -1
@@ -25,9 +26,9 @@ class Batch:
     """[tokens]"""
     token_ids: NDArray[np.int64]
     """[tokens]: a token's place among those of its source. With the source, its identity."""
-    replicas: NDArray[np.int64]
+    replicas: NDArray[np.int32]
     """[tokens, k], or NO_EXPERT."""
-    destinations: NDArray[np.int64]
+    destinations: NDArray[np.int32]
     """[tokens, k]: the node of each choice, or NOWHERE."""
     gates: NDArray[np.float32]
     """[tokens, k]"""
@@ -36,14 +37,18 @@ class Batch:
     def tokens(self) -> int:
         return len(self.sources)
 
-    def deliveries(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Each pair of a token and another node that holds one of its experts: (source, node)."""
-        nodes = np.sort(self.destinations, axis=1)
-        counted = (nodes != NOWHERE) & (nodes != self.sources[:, None])
-        counted[:, 1:] &= nodes[:, 1:] != nodes[:, :-1]
-        return self.sources[counted.nonzero()[0]], nodes[counted]
+    def deliveries(self, nodes: int) -> NDArray[np.int64]:
+        """[(sent, received), nodes], of each pair of a token and another node with its experts."""
+        copies = np.zeros((2, nodes), np.int64)
+        for rows in blocks(self.destinations):
+            ends, sources = np.sort(self.destinations[rows], axis=1), self.sources[rows]
+            counted = (ends != NOWHERE) & (ends != sources[:, None])
+            counted[:, 1:] &= ends[:, 1:] != ends[:, :-1]
+            copies[0] += np.bincount(sources[counted.nonzero()[0]], minlength=nodes)
+            copies[1] += np.bincount(ends[counted], minlength=nodes)
+        return copies
 
-    def served_by(self, replicas: NDArray[np.int64] | None, group_of: NDArray[np.int32]) -> "Batch":
+    def served_by(self, replicas: NDArray[np.int32] | None, group_of: NDArray[np.int32]) -> "Batch":
         """The same batch, with a router's own choice of replicas if it made one."""
         if replicas is None:
             return self
@@ -56,7 +61,10 @@ class Batch:
     def within(self, group: int, nodes: NDArray[np.int64]) -> tuple[NDArray[np.int64], "Batch"]:
         """The rows of a group, and their batch with its sorted `nodes` numbered from 0."""
         rows, placement = np.flatnonzero(np.isin(self.sources, nodes)), self.placements[group]
+        if len(self.placements) == 1 and nodes[-1] == len(nodes) - 1:
+            return rows, self
         destinations = self.destinations[rows]
+        renumbered = np.searchsorted(nodes, destinations).astype(np.int32)
         return rows, Batch(
             self.layer,
             self.experts,
@@ -64,13 +72,24 @@ class Batch:
             np.searchsorted(nodes, self.sources[rows]),
             self.token_ids[rows],
             self.replicas[rows],
-            np.where(destinations == NOWHERE, NOWHERE, np.searchsorted(nodes, destinations)),
+            np.where(destinations == NOWHERE, NOWHERE, renumbered),
             self.gates[rows],
         )
 
+    def by_sources(self, tokens: int) -> Iterator["Batch"]:
+        """In parts of about so many tokens. Each source's are all in one."""
+        if self.tokens <= tokens:
+            yield self
+            return
+        parts = (np.cumsum(np.bincount(self.sources)) // tokens)[self.sources]
+        by_token = ("sources", "token_ids", "replicas", "destinations", "gates")
+        for part in np.unique(parts):
+            yield replace(self, **{name: getattr(self, name)[parts == part] for name in by_token})
+
 
 def members(topology: Topology) -> NDArray[np.int64]:
-    return np.flatnonzero(topology.group_of >= 0)
+    """The accelerators that take part."""
+    return np.flatnonzero(topology.group_of[: topology.accelerators] >= 0)
 
 
 def resampled(layer: Layer, nodes: int, tokens_per_node: int, how: str, seed: int) -> Layer:
@@ -91,23 +110,23 @@ def lay_out(
     sources = layer.ranks
     if sources is None:
         sources = in_blocks(len(layer.experts), members(topology))
-    order = np.argsort(sources, kind="stable")
-    token_ids = np.empty_like(sources)
-    token_ids[order] = np.arange(len(order)) - np.searchsorted(sources[order], sources[order])
+    token_ids = places_among_equals(sources)
     if token_ids.max() >= MAX_TOKENS_PER_NODE:
         raise InputError(
             f"a node has {token_ids.max() + 1} tokens in layer {layer.number}; "
             f"the limit is {MAX_TOKENS_PER_NODE}"
         )
 
-    replicas = np.full(layer.experts.shape, NO_EXPERT)
-    destinations = np.full(layer.experts.shape, NOWHERE)
-    for group, placement in enumerate(placements):
-        chosen = (layer.experts != NO_EXPERT) & (topology.group_of[sources] == group)[:, None]
-        tokens = chosen.nonzero()[0]
-        turns = sources[tokens] + token_ids[tokens]
-        replicas[chosen] = choose_replicas(placement, layer.experts[chosen], sources[tokens], turns)
-        destinations[chosen] = placement.node[replicas[chosen]]
+    replicas = np.full(layer.experts.shape, NO_EXPERT, np.int32)
+    destinations = np.full(layer.experts.shape, NOWHERE, np.int32)
+    for rows in blocks(layer.experts):
+        ids, homes = layer.experts[rows], sources[rows]
+        for group, placement in enumerate(placements):
+            chosen = (ids != NO_EXPERT) & (topology.group_of[homes] == group)[:, None]
+            tokens = chosen.nonzero()[0]
+            turns = homes[tokens] + token_ids[rows][tokens]
+            found = choose_replicas(placement, ids[chosen], homes[tokens], turns)
+            replicas[rows][chosen], destinations[rows][chosen] = found, placement.node[found]
     return Batch(
         layer.number, experts, placements, sources, token_ids, replicas, destinations, layer.gates
     )
@@ -119,4 +138,6 @@ def check_ranks(name: str, layer: Layer, topology: Topology) -> None:
             raise InputError(
                 f"{name}, {layer.where(token)}: rank {layer.ranks[token]} is not one of the "
                 f"topology's {len(members(topology))} nodes"
+                + " that are not switches"
+                * bool(topology.switches)
             )

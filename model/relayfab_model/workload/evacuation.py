@@ -40,7 +40,7 @@ def _evacuated(
         rows = np.isin(batch.sources, group)
         chosen = rows[:, None] & (batch.replicas != NO_EXPERT)
         experts[chosen] = placement.expert[batch.replicas[chosen]]
-        living = [node for node in group if node not in dead]
+        living = [node for node in healthy.hosts(group).tolist() if node not in dead]
         stranded = rows & np.isin(batch.sources, list(dead))
         sources[stranded] = np.resize(living, stranded.sum())
         for node in sorted(homes.keys() & set(group) & set(dead)):

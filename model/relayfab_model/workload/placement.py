@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab_model.files import read_array, read_text
+from relayfab_model.files import is_array, read_array, read_text
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.workload.trace import MAX_EXPERTS
 
@@ -57,7 +57,7 @@ def read_placement(path: Path) -> NDArray[np.int64]:
     if not path.exists():
         raise InputError(f"the placement {str(path)!r} is not a file or one of {', '.join(RULES)}")
     try:
-        table = read_array(path) if path.suffix == ".npy" else np.array(_listed(read_text(path)))
+        table = read_array(path) if is_array(path) else np.array(_listed(read_text(path)))
     except InputError:
         raise
     except (ValueError, RecursionError):
@@ -96,7 +96,7 @@ def place_by_table(
 
 def choose_replicas(
     placement: Placement,
-    experts: NDArray[np.int64],
+    experts: NDArray[np.int32],
     sources: NDArray[np.int64],
     turns: NDArray[np.int64],
 ) -> NDArray[np.int64]:

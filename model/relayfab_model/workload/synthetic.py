@@ -59,7 +59,7 @@ def synthetic_layer(
         limit.check(experts, top_k)
     stream = np.random.default_rng(seed)
     rarity = (1.0 + stream.permutation(experts)) ** exponent
-    chosen = np.empty((tokens, top_k), np.int64)
+    chosen = np.empty((tokens, top_k), np.int32)
     for block in np.array_split(chosen, 1 + tokens * experts // _BLOCK_SCORES):
         # The first k of a race of exponential clocks are a draw without replacement.
         times = stream.exponential(size=(len(block), experts)) * rarity

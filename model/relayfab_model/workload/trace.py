@@ -1,8 +1,8 @@
 """A routing trace: for each layer, the experts that each token chose."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,24 +13,45 @@ from relayfab_model.spec.errors import InputError
 NO_EXPERT = -1
 MAX_EXPERTS = wire.PAIR_EXPERT.largest + 1
 MAX_TOP_K = wire.PAIRS.largest
+MAX_LAYERS = 1 << 16
+MAX_TOKEN_LAYERS = 1 << 28
+MAX_TRACE_BYTES = 1 << 36
+_BLOCK_VALUES = 1 << 21
 
 
 @dataclass(frozen=True)
 class Layer:
+    """`gates` and `lines` may be read-only views that repeat one value along a row."""
+
     number: int
-    experts: NDArray[np.int64]
+    experts: NDArray[np.int32]
     """[tokens, k]; NO_EXPERT where a choice was dropped."""
     gates: NDArray[np.float32]
     """[tokens, k]"""
     ranks: NDArray[np.int64] | None = None
     """[tokens]: the node that each token starts on, if the trace says."""
-    lines: NDArray[np.int64] | None = None
+    lines: NDArray[np.uint32] | None = None
     """[tokens, k]: the line of the file that each choice is on, for messages."""
+    files: tuple[tuple[int, str], ...] = ()
+    """In a folder: each file's first token, and its name."""
 
     def where(self, token: int, slot: int = 0) -> str:
-        if self.lines is None:
-            return f"layer {self.number}, token {token}"
-        return f"line {self.lines[token, slot]}"
+        first, file = max((each for each in self.files if each[0] <= token), default=(0, ""))
+        if self.lines is None or not self.lines[token, slot]:
+            place = f"layer {self.number}, token {token - first}"
+        else:
+            place = f"line {self.lines[token, slot]}"
+        return f"{file}, {place}" if file else place
+
+    def rows(self, chosen: NDArray[Any]) -> "Layer":
+        return replace(
+            self,
+            experts=self.experts[chosen],
+            gates=self.gates[chosen],
+            ranks=None if self.ranks is None else self.ranks[chosen],
+            lines=None,
+            files=(),
+        )
 
 
 @dataclass(frozen=True)
@@ -39,70 +60,37 @@ class Trace:
     layers: tuple[Layer, ...]
     experts: int | None
     """How many there are, if known."""
+    form: str = ""
+    """What the file was taken for, in words."""
+    weighted: bool = False
+    """The gates are the file's, and not 1 ÷ k."""
 
 
-def equal_gates(experts: NDArray[np.int64]) -> NDArray[np.float32]:
-    return np.full(experts.shape, 1 / experts.shape[1], np.float32)
+def equal_gates(experts: NDArray[Any]) -> NDArray[np.float32]:
+    return np.broadcast_to(np.float32(1 / experts.shape[1]), experts.shape)
 
 
-@dataclass
-class _Rows:
-    experts: list[Sequence[int]] = field(default_factory=list)
-    gates: list[Sequence[float]] = field(default_factory=list)
-    ranks: list[int] = field(default_factory=list)
-    lines: list[Sequence[int]] = field(default_factory=list)
+def blocks(table: NDArray[Any]) -> Iterator[slice]:
+    """Runs of rows, so that work on a long table needs little memory of its own."""
+    step = max(1, _BLOCK_VALUES // max(1, table.shape[-1]))
+    return (slice(start, start + step) for start in range(0, len(table), step))
 
 
-class TraceBuilder:
-    """Gathers a text file's rows. Its errors leave it to the reader to say which line."""
-
-    def __init__(self) -> None:
-        self._layers: dict[int, _Rows] = {}
-        self._has: dict[str, bool] = {}
-
-    def add(
-        self,
-        layer: int,
-        experts: Sequence[int],
-        *,
-        gates: Sequence[float] | None = None,
-        rank: int | None = None,
-        lines: Sequence[int] | None = None,
-    ) -> None:
-        """`lines` has the line of each choice, or one for all."""
-        for what, present in (("gate weights", gates is not None), ("a rank", rank is not None)):
-            if self._has.setdefault(what, present) != present:
-                raise InputError(f"some tokens have {what} and some do not")
-        if len(experts) > MAX_TOP_K:
-            raise InputError(f"a token chooses {len(experts)} experts; the limit is {MAX_TOP_K}")
-        if gates is not None and len(gates) != len(experts):
-            raise InputError(f"{len(experts)} experts have {len(gates)} gate weights")
-        for number in (*experts, rank or 0):
-            if abs(number) >= 1 << 62:
-                raise InputError(f"{number} is out of range")
-        rows = self._layers.setdefault(layer, _Rows())
-        rows.experts.append(experts)
-        rows.gates.append(gates or [1 / max(len(experts), 1)] * len(experts))
-        if rank is not None:
-            rows.ranks.append(rank)
-        if lines is not None:
-            rows.lines.append(lines)
-
-    def finish(self, name: str, experts: int | None) -> Trace:
-        layers = [_layer(number, rows) for number, rows in sorted(self._layers.items())]
-        return Trace(name, tuple(layers), experts)
+def places_among_equals(keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each key, how many like it come earlier."""
+    order = np.argsort(keys, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return places
 
 
-def _layer(number: int, rows: _Rows) -> Layer:
-    lengths = np.array([len(row) for row in rows.experts])
-    listed = np.arange(max(lengths.max(), 1)) < lengths[:, None]
-    experts = np.full(listed.shape, NO_EXPERT, np.int64)
-    experts[listed] = list(chain.from_iterable(rows.experts))
-    gates = np.zeros(listed.shape, np.float32)
-    with np.errstate(over="ignore"):  # refused later, with its line
-        gates[listed] = list(chain.from_iterable(rows.gates))
-    lines = None
-    if rows.lines:
-        width = listed.shape[1]
-        lines = np.array([[*row, *[row[-1]] * (width - len(row))] for row in rows.lines])
-    return Layer(number, experts, gates, np.array(rows.ranks) if rows.ranks else None, lines)
+def check_size(token_layers: int, layers: int = 1) -> None:
+    if token_layers > MAX_TOKEN_LAYERS:
+        raise InputError(f"a trace can have {MAX_TOKEN_LAYERS:,} token-layers, and this has more")
+    if layers > MAX_LAYERS:
+        raise InputError(f"a trace can have {MAX_LAYERS:,} layers, and this has more")
+
+
+def check_top_k(count: int) -> None:
+    if count > MAX_TOP_K:
+        raise InputError(f"a token chooses {count} experts; the limit is {MAX_TOP_K}")

@@ -1,7 +1,8 @@
 """From what a user says about traffic to a batch for each layer."""
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from relayfab_model.workload.batch import (
     members,
     resampled,
 )
-from relayfab_model.workload.load import checked, read_trace, trace_from_array
+from relayfab_model.workload.checks import checked, is_dense, layers_to_run
 from relayfab_model.workload.placement import (
     RULES,
     Placement,
@@ -30,8 +31,11 @@ from relayfab_model.workload.placement import (
     read_placement,
     rows_by_layer,
 )
+from relayfab_model.workload.readers.arrays import trace_from_array
+from relayfab_model.workload.readers.detect import read_trace
+from relayfab_model.workload.readers.hints import Hints
 from relayfab_model.workload.synthetic import GroupLimit, synthetic_layer
-from relayfab_model.workload.trace import Layer
+from relayfab_model.workload.trace import Layer, Trace
 
 MAX_BATCH_TOKENS = 1 << 26
 
@@ -40,8 +44,9 @@ MAX_BATCH_TOKENS = 1 << 26
 class Workload:
     """A trace, and how to lay it on a fabric. The fields are the command line's flags.
 
-    `trace` is a file, `"uniform"`, `"zipf"`, or an integer array of expert ids, [tokens, k] or
-    [tokens, layers, k].
+    `trace` is a file, a folder, `"uniform"`, `"zipf"`, or an array as a .npy could hold, such as
+    expert ids, [tokens, k] or [tokens, layers, k]. With an array, `gates` has the same shape, and
+    `ranks` is each token's node.
     """
 
     trace: str | PathLike[str] | NDArray[Any]
@@ -57,10 +62,41 @@ class Workload:
     expert_groups: int | None = None
     groups_per_token: int | None = None
     spare_replicas: int | None = None
+    layers: int | None = None
+    values: str | None = None
+    first_axis: str | None = None
+    key: str | None = None
+    first_id: int | None = None
+    drop_warmup: bool | None = None
+    gates: NDArray[Any] | None = None
+    ranks: NDArray[Any] | None = None
 
 
 Traffic = Workload | str | PathLike[str] | NDArray[Any]
 """A workload, or just its trace."""
+_FOR_RECORDED = (
+    *("padding_id", "layers", "values", "first_axis", "key", "first_id", "drop_warmup"),
+    *("gates", "ranks"),
+)
+
+
+def as_workload(traffic: Traffic) -> Workload:
+    return traffic if isinstance(traffic, Workload) else Workload(traffic)
+
+
+def recorded_trace(workload: Workload) -> Trace:
+    hints = Hints(**{each.name: getattr(workload, each.name) for each in fields(Hints)})
+    beside = (workload.gates, workload.ranks)
+    if isinstance(workload.trace, str | PathLike):
+        if any(each is not None for each in beside):
+            raise InputError("`gates` and `ranks` go with an array; a file has its own")
+        return checked(read_trace(Path(workload.trace), hints), hints)
+    try:
+        values = np.asarray(workload.trace)
+        gates, ranks = (None if each is None else np.asarray(each) for each in beside)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the trace is not an array: {error}") from None
+    return checked(trace_from_array("the trace", values, hints, gates, ranks), hints)
 
 
 class Batches:
@@ -68,11 +104,14 @@ class Batches:
 
     def __init__(self, workload: Traffic, topology: Topology, seed: int) -> None:
         check_range("seed", seed, 0, 2**63 - 1)
-        workload = workload if isinstance(workload, Workload) else Workload(workload)
+        workload = as_workload(workload)
         self._workload, self._topology, self._seed = workload, topology, seed
         self._nodes = len(members(topology))
         self._check_options()
         self._numbers = [0]
+        self.name = (
+            str(workload.trace) if isinstance(workload.trace, str | PathLike) else "an array"
+        )
         kind = workload.trace if isinstance(workload.trace, str) else None
         if kind in ("uniform", "zipf"):
             self._resample_to = None
@@ -88,7 +127,8 @@ class Batches:
         rule = workload.placement if workload.placement in RULES else None
         self._table = None if rule else read_placement(Path(workload.placement))
         self._rows = {} if self._table is None else rows_by_layer(self._table, self._numbers)
-        if rule == "contiguous" and self.experts < (nodes := max(map(len, topology.groups))):
+        nodes = max(len(topology.hosts(group)) for group in topology.groups)
+        if rule == "contiguous" and self.experts < nodes:
             warn(
                 f"{self.experts} experts on {nodes} nodes leave {nodes - self.experts} with none; "
                 "see --placement spread and --placement replicated"
@@ -118,7 +158,7 @@ class Batches:
     def _synthetic(self, *, zipf: bool) -> tuple[tuple[Layer, ...], int]:
         workload = self._workload
         self._refuse(
-            f"{workload.trace} traffic", "padding_id", *(() if zipf else ("zipf_exponent",))
+            f"{workload.trace} traffic", *_FOR_RECORDED, *(() if zipf else ("zipf_exponent",))
         )
         if workload.layer:
             raise InputError(f"{workload.trace} traffic has only layer 0, not {workload.layer}")
@@ -139,23 +179,24 @@ class Batches:
     def _recorded(self) -> tuple[tuple[Layer, ...], int]:
         workload = self._workload
         self._refuse("a recorded trace", "zipf_exponent", "expert_groups")
-        if isinstance(workload.trace, str | PathLike):
-            trace = read_trace(Path(workload.trace))
-        else:
-            trace = trace_from_array("the trace", np.asarray(workload.trace))
-        layers, experts = checked(
-            trace, experts=workload.experts, padding_id=workload.padding_id, layer=workload.layer
-        )
-        self._numbers = [layer.number for layer in trace.layers if layer.experts.any()]
-        top_k = max(layer.experts.shape[1] for layer in layers)
-        if workload.top_k not in (None, top_k):
-            raise InputError(f"--top-k is {workload.top_k}, but {trace.name} has {top_k} a token")
+        trace = recorded_trace(workload)
+        layers = layers_to_run(trace, workload.layer, workload.top_k)
+        self._numbers = [layer.number for layer in trace.layers if not is_dense(layer)]
         for layer in () if self._resample_to else layers:
             check_ranks(trace.name, layer, self._topology)
-        return layers, experts
+        return layers, trace.experts or 1
 
     def __len__(self) -> int:
         return len(self._layers)
+
+    def only(self, index: int) -> "Batches":
+        one, chosen = copy(self), slice(index, index + 1)
+        one._layers, one._histories = self._layers[chosen], self._histories[chosen]
+        return one
+
+    @property
+    def numbers(self) -> list[int]:
+        return [layer.number for layer in self._layers]
 
     @property
     def top_k(self) -> int:
@@ -188,7 +229,7 @@ class Batches:
     def batch(self, index: int, topology: Topology) -> Batch:
         """`topology` has the same nodes as the first, in any groups."""
         layer = self._layers[index]
-        placements = tuple(self._placement(index, np.array(group)) for group in topology.groups)
+        placements = tuple(self._placement(index, topology.hosts(each)) for each in topology.groups)
         if self._resample_to:
             how = self._workload.resample
             layer = resampled(layer, self._nodes, self._resample_to, how, self._seed)

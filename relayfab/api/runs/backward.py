@@ -27,12 +27,6 @@ class Backward:
         self.gradients: list[Gradients] = []
         self._top_k, self._payloads = batches.top_k, payloads
 
-    @classmethod
-    def asked_for(
-        cls, options: RunOptions, batches: Batches, hidden: int, payloads: bool
-    ) -> "Backward | None":
-        return cls(options, batches, hidden, payloads) if wants_backward(options) else None
-
     def result(self) -> BackwardPass:
         inputs = gates = None
         if self._payloads:

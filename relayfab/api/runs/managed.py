@@ -1,6 +1,7 @@
 """A run on a fabric that regroups, or fails, while it is in use."""
 
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,8 @@ from relayfab_model.workload.workload import Traffic
 
 
 class ManagedRun(Run):
+    fabric: OpticalFabric
+
     def __init__(
         self,
         workload: Traffic,
@@ -61,10 +64,12 @@ class ManagedRun(Run):
 
         supervisor, attempts = schedule.supervisor, schedule.attempts
         partition, layers = supervisor.layout.partition, range(len(self.batches))
+        self._origin_cycle = schedule.origin
+        self._latencies = {key: self._latencies[key] for key in product(layers, partition)}
         return self._result(
-            self.fabric,
             [self._members[group] for group in partition],
             [[self._latest[layer, group] for group in partition] for layer in layers],
+            flit_hops=self.fabric.flit_hops,
             cpu_seconds=self.fabric.cpu_seconds,
             damage=damage_report(
                 self.network, supervisor.topology(), supervisor.stand_ins, self._evacuation.moved
@@ -102,6 +107,7 @@ class ManagedRun(Run):
         def keep_results(dispatch_cycles: int, combine_cycles: int) -> None:
             self._members[block] = topology.groups[index]
             self._latest[layer, block] = self._figures(exchange, 0, dispatch_cycles, combine_cycles)
+            self._latencies[layer, block] = exchange.latencies()
             if self._output is not None:
                 sums = exchange.output(self._results.take_results(exchange))
                 self._output[self._first_rows[layer] + rows] = sums

@@ -1,7 +1,7 @@
 """What a run reports."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +32,11 @@ def summed(layers: Sequence[Sequence[Figures]], cycle_ns: float) -> dict[str, An
         "tokens": sum(group.tokens for groups in layers for group in groups),
         "block_seconds": moving_seconds + total.expert_seconds,
     }
+
+
+def percentiles(cycles: NDArray[np.int32]) -> dict[str, int]:
+    found = np.percentile(cycles if len(cycles) else [0], [50, 99, 100], method="inverted_cdf")
+    return dict(zip(("p50", "p99", "max"), map(int, found), strict=True))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,3 +106,5 @@ class SimulationResult:
     block_seconds: float = 0.0
     """Dispatch, the experts and combine, one after another."""
     backward: BackwardPass | None = None
+    latency_cycles: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each phase, of the tokens: `p50`, `p99` and `max`."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from relayfab.api.fitting import parameters_for
 from relayfab.api.options import RunOptions
 from relayfab.api.runs.activations import Activations
-from relayfab.api.runs.result import Figures, GroupCycles, SimulationResult, summed
+from relayfab.api.runs.result import Figures, GroupCycles, SimulationResult, percentiles, summed
 from relayfab_model.optical.network import Network
 from relayfab_model.progress import Progress
 from relayfab_model.relay.exchange import Exchange
 from relayfab_model.relay.fabric import Fabric
+from relayfab_model.relay.history import History
 from relayfab_model.relay.host.formats import DISPATCH_FORMATS, SUM_FORMATS, Payload
 from relayfab_model.relay.host.loading import token_flits
 from relayfab_model.relay.host.values import stand_in_expert
@@ -53,9 +54,11 @@ class HostResults:
 class Run:
     """The relay is made to fit each of `topologies`."""
 
+    fabric: Fabric
+
     def __init__(
         self,
-        workload: Traffic,
+        workload: Traffic | Batches,
         network: Network,
         topologies: Sequence[Topology],
         options: RunOptions,
@@ -71,7 +74,12 @@ class Run:
         self.network, self._progress = network, progress
         self.policy = check_policy(options.get("policy") or DEFAULT_POLICY)
         progress("reading the trace", 0, 0)
-        self.batches = Batches(workload, network.healthy, seed)
+        loaded = isinstance(workload, Batches)
+        self.batches = (
+            cast(Batches, workload)
+            if loaded
+            else Batches(cast(Traffic, workload), network.healthy, seed)
+        )
         self.parameters = parameters_for(topologies, options, self.batches.top_k)
         self.activations = Activations(
             options.get("activations"), self.batches.tokens_by_layer, options.get("hidden"), seed
@@ -87,8 +95,8 @@ class Run:
         self.window = _WINDOW_PER_CELL * self.parameters.cells if window is None else window
         check_range("window", self.window, 1, 1 << 30)
         self.cycle_ns = self.parameters.flit_bits / network.healthy.full_rate
-        switch_ns = units.latency_ns(options.get("switch_time") or "0ns")
-        self.switch_cycles = max(1, round(switch_ns / self.cycle_ns))
+        if switch_time := options.get("switch_time"):
+            self.switch_cycles = max(1, round(units.latency_ns(switch_time) / self.cycle_ns))
         self._fabric_options: dict[str, Any] = {
             "payloads": payloads,
             "stall": options.get("stall") or 0.0,
@@ -98,6 +106,18 @@ class Run:
         self._first_rows = np.cumsum([0, *self.batches.tokens_by_layer])
         shape = (self._first_rows[-1], self.activations.hidden)
         self._output = np.zeros(shape, np.float32) if payloads else None
+        self._latencies: dict[object, NDArray[np.int32]] = {}
+        self._origin_cycle = 0
+
+    def history(self) -> History:
+        """Once a run whose fabric was told to record has ended."""
+        assert self.fabric.recorder
+        links = len(self.network.healthy.arcs.tail)
+        return self.fabric.recorder.history(self.fabric.cycle, links, self._origin_cycle)
+
+    def latencies(self) -> dict[str, NDArray[np.int32]]:
+        dispatch, combine = np.concatenate(list(self._latencies.values()), axis=1)
+        return {"dispatch": dispatch, "combine": combine}
 
     def _exchange(self, *arguments: Any, **options: Any) -> Exchange:
         return Exchange(
@@ -118,13 +138,12 @@ class Run:
 
     def _result(
         self,
-        fabric: Fabric,
         groups: Sequence[Sequence[int]],
         layers: Sequence[Sequence[Figures]],
         **rest: Any,
     ) -> SimulationResult:
         return SimulationResult(
-            policy=self.policy,
+            policy=str(self.policy),
             nodes=self.network.healthy.nodes,
             layers=len(self.batches),
             row_reuse=self.batches.row_reuse,
@@ -132,7 +151,7 @@ class Run:
             window=self.window,
             parameters=asdict(self.parameters),
             cycle_ns=self.cycle_ns,
-            flit_hops=fabric.flit_hops,
+            latency_cycles={name: percentiles(each) for name, each in self.latencies().items()},
             output=self._output,
             groups=tuple(
                 GroupCycles(

@@ -12,13 +12,16 @@ from support.plain_rule import plain_trees
 from support.strategies import topologies, traces
 
 import relayfab
-from relayfab_model.routing import policies
+from relayfab_model.routing import policies, switch
 from relayfab_model.routing.demand import demand_of
 from relayfab_model.routing.policies import route_minhop, route_multicast
 from relayfab_model.routing.search import make_terrain
-from relayfab_model.routing.switch import switch_load
 from relayfab_model.topology.load import load_topology
 from relayfab_model.workload.workload import Batches, Workload
+
+
+def switch_load(topology, batch):
+    return switch.switch_load(topology, demand_of(batch), batch.deliveries(topology.nodes))
 
 
 def batch_of(trace, topology, **options):
@@ -123,7 +126,7 @@ def test_the_switch_balances_replicas_as_well_as_a_linear_program(write):
         A_eq=[[expert == of for of, _ in flows] + [0] for expert in away],
         b_eq=list(away.values()),
     ).fun
-    in_turn = np.bincount(batch.deliveries()[1]).max()
+    in_turn = batch.deliveries(8)[1].max()
     received = switch_load(topology, batch).hottest_node * away.total() / 8
     assert least - 1e-6 <= received <= least + 1 < 0.95 * in_turn
 

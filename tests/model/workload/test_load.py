@@ -6,13 +6,16 @@ import pytest
 from support.places import SHARED, needs_shared
 
 from relayfab_model.spec.errors import InputError, InputWarning
-from relayfab_model.workload.load import checked, read_trace
+from relayfab_model.workload.checks import layers_to_run
+from relayfab_model.workload.workload import Workload, recorded_trace
 
 TWO_LAYERS = {0: [[1, 2], [3, 0]], 1: [[4, 5], [7, 6]]}
 
 
 def load(path, experts=8, padding_id=None, layer=None):
-    return checked(read_trace(path), experts=experts, padding_id=padding_id, layer=layer)[0]
+    return layers_to_run(
+        recorded_trace(Workload(path, experts=experts, padding_id=padding_id)), layer, None
+    )
 
 
 def ids(layers):
@@ -81,9 +84,9 @@ def test_short_rows_and_padding_are_no_expert(write):
 
 
 def test_the_number_of_experts_comes_from_every_layer_with_a_warning(write):
-    trace = read_trace(write("t.json", json.dumps(TWO_LAYERS)))
+    workload = Workload(write("t.json", json.dumps(TWO_LAYERS)), layer=0)
     with pytest.warns(InputWarning, match="taking 8"):
-        assert checked(trace, experts=None, padding_id=None, layer=0)[1] == 8
+        assert recorded_trace(workload).experts == 8
 
 
 @pytest.mark.parametrize(
@@ -134,7 +137,7 @@ def test_a_bad_trace_is_refused_with_its_line(write, content, message):
 
 
 @pytest.mark.parametrize(
-    "array", [np.ones((2, 2)), np.ones(4, int), np.ones((0, 2), int), [[None]]]
+    "array", [np.full((2, 2), 0.5), np.ones(4, int), np.ones((0, 2), int), [[None]]]
 )
 def test_an_array_of_the_wrong_kind_is_refused(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
@@ -157,9 +160,8 @@ def test_an_array_of_the_wrong_kind_is_refused(tmp_path, array):
     ],
 )
 def test_real_traces_have_their_stated_sizes(name, experts, top_k, tokens, layers):
-    read, count = checked(
-        read_trace(SHARED / "traces" / name), experts=None, padding_id=None, layer=None
-    )
+    trace = recorded_trace(Workload(SHARED / "traces" / name))
+    read, count = trace.layers, trace.experts
     assert (count, len(read)) == (experts, layers)
     assert np.concatenate([layer.experts for layer in read]).shape == (tokens, top_k)
 

@@ -23,7 +23,7 @@ def test_experts_and_rows_are_dealt_in_blocks_with_the_first_nodes_taking_more()
 
 def test_a_delivery_is_a_distinct_other_node():
     (batch,) = batches(np.array([[2, 3, 4], [-1, -1, 2], [0, 0, -1]]), experts=6)
-    assert np.column_stack(batch.deliveries()).tolist() == [[0, 1], [0, 2], [2, 0]]
+    assert batch.deliveries(3).tolist() == [[2, 0, 1], [1, 1, 1]]
 
 
 def test_a_token_starts_on_its_rank(write):
@@ -49,7 +49,7 @@ def test_fewer_experts_than_nodes(write):
     for placement in ("replicated", write("p.json", "[0, 1, 0, 1]")):
         (batch,) = batches(rows, "full:4", experts=2, placement=placement)
         assert (batch.destinations % 2 == rows).all()
-        assert len(batch.deliveries()[0]) == 4  # the other four find a replica at home
+        assert batch.deliveries(8)[0].sum() == 4  # the other four find a replica at home
 
 
 def test_resampling_is_seeded_and_the_same_for_a_layer_run_alone():
@@ -85,7 +85,7 @@ def test_synthetic_traffic_has_its_distribution(kind, exponent):
         ("uniform", {"zipf_exponent": 2}, "does not apply"),
         ("uniform", {"placement": "nowhere"}, "not a file or one of"),
         ("uniform", {"placement": "replicated"}, "256 experts for 3 nodes"),
-        ("unifrom", {}, "not a file, `uniform` or `zipf`"),
+        ("unifrom", {}, "not a file, a folder, `uniform` or `zipf`"),
         (np.ones((2, 2), int), {"experts": 4, "layer": 3}, "no layer 3"),
         (np.ones((2, 2), int), {"experts": 4, "top_k": 8}, "has 2 a token"),
         (np.ones((2, 2), int), {"resample": "window"}, "needs --tokens-per-node"),

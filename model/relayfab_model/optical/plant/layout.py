@@ -73,6 +73,7 @@ class Layout:
             tuple(sorted(links, key=lambda link: link.ends)),
             tuple(map(tuple, groups)),
             self.plant.names,
+            switches=self.plant.packet_switches,
         )
 
     def unlit(self, damage: Damage, stand_ins: Mapping[int, int]) -> set[End]:

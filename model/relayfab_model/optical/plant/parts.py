@@ -87,6 +87,8 @@ class Plant:
     """How many times a group can be halved."""
     spares: int = 0
     names: tuple[str, ...] = ()
+    packet_switches: int = 0
+    """So many of the last positions only relay."""
 
     @property
     def nodes(self) -> int:
@@ -131,4 +133,5 @@ def plain_plant(topology: Topology) -> Plant:
         },
         tuple((port_pin(link.ends[0]), port_pin(link.ends[1])) for link in topology.links),
         names=topology.names,
+        packet_switches=topology.switches,
     )

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from relayfab_model.kernel.bits import lowest, next_in_turn, population, with_bit
+from relayfab_model.kernel.bits import has, lowest, next_in_turn, population, with_bit
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.host.memory import (
@@ -94,11 +94,21 @@ def build_host(host: Host, plan: RamPlan, parameters: RelayParameters) -> None:
 
 @step
 def _start_own_chunk(
-    host: Host, sources: Sources, memory: HostMemory, ram: Ram, left: int, with_body: int
+    host: Host,
+    sources: Sources,
+    memory: HostMemory,
+    ram: Ram,
+    left: int,
+    with_body: int,
+    cycle: int,
 ) -> None:
     """Start the DISPATCH or the COLLECT of the next of `left` chunks, on the next free lane."""
     index, chunk = divmod(host.end_message * memory.chunks - left, memory.chunks)
     message = memory.messages[index]
+    if chunk == 0 and with_body:
+        message.sent_cycle = cycle
+    elif chunk == 0:
+        message.asked_cycle = cycle
     port = sources.previous = next_in_turn(host.lanes & ~sources.sending, sources.previous)
     flits, header, body = ram.flits, sources.at[port].serializer.header, sources.at[port].body
     pairs = message.pairs if with_body and chunk == 0 else 0
@@ -142,7 +152,7 @@ def _open_delivery(host: Host, sink: Sink, memory: HostMemory, ram: Ram) -> None
     header = sink.receiver.header
     index = _delivery_of(host, memory, ram, header, 1)
     chunk, pairs = get(ram.flits, header, wire.CHUNK), get(ram.flits, header, wire.PAIRS)
-    sink.body.flits = 0
+    sink.body.flits, sink.owner = 0, index
     if index == MISSING or pairs > memory.most_pairs:
         host.strays += 1
         return
@@ -158,7 +168,7 @@ def _open_result(host: Host, sink: Sink, memory: HostMemory, ram: Ram) -> None:
     token, copy = get(ram.flits, header, wire.TOKEN), get(ram.flits, header, wire.COPY)
     index = find_message(memory, host.first_message, host.end_message, token, copy)
     chunk = get(ram.flits, header, wire.CHUNK)
-    sink.body.flits = 0
+    sink.body.flits, sink.owner = 0, index
     if index == MISSING or chunk >= memory.chunks:
         host.strays += 1
         return
@@ -204,12 +214,12 @@ def _start_reply(host: Host, memory: HostMemory, ram: Ram, port: int) -> None:
 
 
 @hot
-def _send(host: Host, relay: Relay, memory: HostMemory, ram: Ram) -> None:
+def _send(host: Host, relay: Relay, memory: HostMemory, ram: Ram, cycle: int) -> None:
     if host.to_dispatch and host.lanes & ~host.dispatch_in.sending:
-        _start_own_chunk(host, host.dispatch_in, memory, ram, host.to_dispatch, 1)
+        _start_own_chunk(host, host.dispatch_in, memory, ram, host.to_dispatch, 1, cycle)
         host.to_dispatch -= 1
     if host.to_collect and host.window_left and host.lanes & ~host.collect.sending:
-        _start_own_chunk(host, host.collect, memory, ram, host.to_collect, 0)
+        _start_own_chunk(host, host.collect, memory, ram, host.to_collect, 0, cycle)
         host.to_collect -= 1
         host.window_left -= 1
     ports = host.requested & ~host.reply.sending
@@ -244,17 +254,23 @@ def _receive(host: Host, relay: Relay, memory: HostMemory, ram: Ram, cycle: int)
     while deliveries:
         port = lowest(deliveries)
         deliveries &= deliveries - 1
-        if drain(host.dispatch_out.at[port], tokens, port, memory, ram):
-            _open_delivery(host, host.dispatch_out.at[port], memory, ram)
+        sink = host.dispatch_out.at[port]
+        if drain(sink, tokens, port, memory, ram):
+            _open_delivery(host, sink, memory, ram)
+        if has(tokens.last, port) and 0 <= sink.owner < len(memory.deliveries):
+            memory.deliveries[sink.owner].arrived_cycle = cycle
     while results:
         port = lowest(results)
         results &= results - 1
-        if drain(host.result.at[port], sums, port, memory, ram):
-            _open_result(host, host.result.at[port], memory, ram)
+        sink = host.result.at[port]
+        if drain(sink, sums, port, memory, ram):
+            _open_result(host, sink, memory, ram)
+        if has(sums.last, port) and 0 <= sink.owner < len(memory.messages):
+            memory.messages[sink.owner].answered_cycle = cycle
 
 
 @hot
 def step_host(host: Host, relay: Relay, memory: HostMemory, ram: Ram, cycle: int) -> None:
     """Sending comes first, so that nothing sent depends on what arrives in the same cycle."""
-    _send(host, relay, memory, ram)
+    _send(host, relay, memory, ram, cycle)
     _receive(host, relay, memory, ram, cycle)

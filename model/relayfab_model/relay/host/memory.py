@@ -23,6 +23,9 @@ class Message(Record):
     pairs_at: int
     values_at: int
     result_at: int
+    sent_cycle: int
+    asked_cycle: int
+    answered_cycle: int
 
 
 class Delivery(Record):
@@ -33,6 +36,7 @@ class Delivery(Record):
     pairs: int
     pairs_at: int
     values_at: int
+    arrived_cycle: int
 
 
 class HostMemory(NamedTuple):

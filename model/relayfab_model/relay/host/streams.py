@@ -37,6 +37,8 @@ class Sources(Record):
 class Sink(Record):
     receiver: Receiver
     body: Body
+    owner: int
+    """The delivery or the message that the packet is part of, or MISSING."""
 
 
 class Sinks(Record):

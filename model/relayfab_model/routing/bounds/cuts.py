@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from relayfab_model.routing.demand import Demand
 from relayfab_model.topology.graph import Topology
+from relayfab_model.workload.trace import blocks
 
 _MIXED = -1
 _SWEEPS = 3
@@ -27,15 +28,19 @@ def partition_bound(topology: Topology, demand: Demand, parts: NDArray[np.intege
     arcs, count = topology.arcs, int(parts.max()) + 1
     crossing = parts[arcs.tail] != parts[arcs.head]
     links = np.bincount(parts[arcs.tail][crossing], topology.shares[crossing], count)
-    held_in, home = parts[demand.holder], parts[demand.sources]
+    held_in = parts[demand.holder]
     least, most = (pick.reduceat(held_in, demand.first[:-1]) for pick in (np.minimum, np.maximum))
-    needed = np.sort(np.append(np.where(least == most, least, _MIXED), _MIXED)[demand.experts])
-    enters = (needed != _MIXED) & (needed != home[:, None])
-    enters[:, 1:] &= needed[:, 1:] != needed[:, :-1]
+    part_of = np.append(np.where(least == most, least, _MIXED), _MIXED)
     holdings = np.repeat(np.arange(len(least)), np.diff(demand.first)) * count + held_in
-    at_home = np.isin(demand.experts * count + home[:, None], holdings) | (demand.experts < 0)
-    inwards = np.bincount(needed[enters], minlength=count)
-    outwards = np.bincount(home[~at_home.all(axis=1)], minlength=count)
+    inwards, outwards = np.zeros((2, count), np.int64)
+    for rows in blocks(demand.experts):
+        experts, home = demand.experts[rows].astype(np.int64), parts[demand.sources[rows]]
+        needed = np.sort(part_of[experts])
+        enters = (needed != _MIXED) & (needed != home[:, None])
+        enters[:, 1:] &= needed[:, 1:] != needed[:, :-1]
+        at_home = np.isin(experts * count + home[:, None], holdings) | (experts < 0)
+        inwards += np.bincount(needed[enters], minlength=count)
+        outwards += np.bincount(home[~at_home.all(axis=1)], minlength=count)
     return float((np.maximum(inwards, outwards)[links > 0] / links[links > 0]).max(initial=0))
 
 

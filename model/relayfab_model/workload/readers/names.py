@@ -7,18 +7,30 @@ from relayfab_model.spec.errors import warn
 
 _NUMBERING = "(?:id|idx|index|num|number|no)?"
 EXPERT = "(?:expert|expertid|topkid|topkids)"
-GATE = "(?:topk|gate|router|routing|expert)?(?:weight|gate|score|prob)s?"
+CHOICES = (
+    "(?:(?:top|topk|selected|routed|chosen)?expert(?:s|ids?|idx|index|indices)?"
+    "|topk?(?:ids?|idx|index|indices)|indices|ids)"
+)
+"""Any name for the experts of a token."""
+MATRIX = "(?:router|gate|gating|routing)?(?:logits?|prob(?:abilitie)?s|map|mask)"
+"""Any name for a value for each expert."""
+GATE = "(?:topk?|gate|gating|router|routing|expert)?(?:weight|gate|score|prob)s?"
 LAYER = "layer" + _NUMBERING
 RANK = "rank" + _NUMBERING
 SLOT = "(?:slot|choice|k)" + _NUMBERING
+ONE_TOKEN = "(?:tok|token|pos|position)" + _NUMBERING
 TOKEN = (
-    "(?:turn|phase|step|batch|sample|request|prompt|seq|sequence|tok|token|pos|position)"
-    + _NUMBERING
+    f"(?:(?:turn|phase|step|batch|sample|req|request|prompt|seq|sequence){_NUMBERING}|{ONE_TOKEN})"
 )
+EXPERT_COUNTS = ("n_experts", "num_experts", "n_expert", "n_routed_experts", "num_local_experts")
 
 
 def plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())
+
+
+def named(pattern: str, names: Iterable[str]) -> list[str]:
+    return [name for name in names if re.fullmatch(pattern, plain(name))]
 
 
 def warn_of_unused(trace: str, names: Iterable[str]) -> None:

@@ -1,0 +1,71 @@
+"""BookSim's `anynet` files: `router 0 node 0 router 1 5`, with latencies in cycles."""
+
+import re
+from collections import Counter
+
+from relayfab_model.spec.errors import InputError, warn
+from relayfab_model.topology.formats.attributes import LinkSettings
+from relayfab_model.topology.formats.sketch import Sketch, warn_of_renumbering
+from relayfab_model.topology.graph import Edge, check_size
+
+_PART = r"(router|node)\s+([0-9]{1,9})"
+_JOINED = re.compile(rf"{_PART}(?:\s+([0-9]{{1,9}}))?")
+_LINE = re.compile(rf"{_PART}((?:\s+{_JOINED.pattern})*)")
+_COMMENT = re.compile(r"(?:#|//).*")
+
+_Part = tuple[str, int]
+
+
+def is_anynet(text: str) -> bool:
+    return bool(re.search(rf"(?m)^[ \t]*{_PART}[ \t]+{_PART}", text[: 1 << 16]))
+
+
+def read_anynet(name: str, text: str, settings: LinkSettings) -> Sketch:
+    """A router with one node is an accelerator. Any other is a switch, with links to its nodes."""
+    cycles = _directions(name, text)
+    pairs = sorted({(min(pair), max(pair)) for pair in cycles})
+    homes = {node: router for node, router in pairs if node[0] == "node"}
+    for node, count in Counter(node for node, _ in pairs if node[0] == "node").items():
+        if count > 1:
+            raise InputError(f"{name}: node {node[1]} is on {count} routers")
+    if len(homes) < 2:
+        raise InputError(f"{name} needs two or more nodes, as in `router 0 node 0 router 1`")
+    index = {node: number for number, node in enumerate(homes)}
+    tenants = Counter(homes.values())
+    index |= {router: index[node] for node, router in homes.items() if tenants[router] == 1}
+    switches = sorted({part for pair in pairs for part in pair} - index.keys())
+    index |= {router: number for number, router in enumerate(switches, len(homes))}
+    links = [(one, other) for one, other in pairs if one == other or index[one] != index[other]]
+    check_size(len(homes) + len(switches), len(links))
+
+    stated = [[cycles.get(pair) or 0 for pair in (link, link[::-1])] for link in links]
+    if any(
+        there != back and max(there, back) > 1 and link[0][0] == "router"
+        for link, (there, back) in zip(links, stated, strict=True)
+    ):
+        warn(f"{name}: some links' latencies differ by direction; each takes the longer both ways")
+    timed = any(map(any, stated))
+    edges = [
+        Edge(index[one], index[other], max(1, *both) * settings.cycle_ns if timed else None)
+        for (one, other), both in zip(links, stated, strict=True)
+    ]
+    names = [str(number) for _, number in homes]
+    warn_of_renumbering(name, names)
+    return Sketch([*names, *(f"router{number}" for _, number in switches)], edges, len(switches))
+
+
+def _directions(name: str, text: str) -> dict[tuple[_Part, _Part], int | None]:
+    """As in BookSim, a direction that is listed again replaces the first: no link is parallel."""
+    cycles: dict[tuple[_Part, _Part], int | None] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (line := _COMMENT.sub("", line).strip()):
+            continue
+        if not (match := _LINE.fullmatch(line)):
+            raise InputError(
+                f"{name}, line {number}: an anynet line is as in `router 0 node 0 router 1 5`"
+            )
+        for kind, far, latency in _JOINED.findall(match[3]):
+            if kind == match[1] == "node":
+                raise InputError(f"{name}, line {number}: a node can be joined only to a router")
+            cycles[(match[1], int(match[2])), (kind, int(far))] = int(latency) if latency else None
+    return cycles

@@ -1,0 +1,146 @@
+"""Edge-list files: a link a line, as `u v`, then its latency and rate if it has its own."""
+
+import ast
+import re
+from pathlib import Path
+from typing import Any
+
+from relayfab_model.cells import natural_order, real_number, whole_number, without_comment
+from relayfab_model.files import write_text
+from relayfab_model.spec.errors import InputError, warn
+from relayfab_model.topology import units
+from relayfab_model.topology.formats.attributes import (
+    UNNAMED,
+    AttributeReader,
+    LinkSettings,
+    is_attribute,
+)
+from relayfab_model.topology.formats.sketch import Sketch, unmatched, warn_of_renumbering
+from relayfab_model.topology.graph import MAX_LINKS, Edge, Topology, check_size
+
+FORMAT_VERSION = 1
+
+_HEADINGS = [{"source", "target"}, {"u", "v"}, {"from", "to"}, {"src", "dst"}, {"node1", "node2"}]
+_HEADING_WITHIN_ROWS = 10
+_CELL = re.compile(r'"[^"]*"(?![^\s,;])|\([-0-9, ]+\)(?![^\s,;])|\{.*\}|[^\s,;]+')
+
+Row = tuple[int, list[str]]
+
+
+def rows_of(text: str) -> list[Row]:
+    """Each line that has any cells, with its number."""
+    return [
+        (number, cells)
+        for number, line in enumerate(text.split("\n"), 1)
+        if (cells := _cells(line))
+    ]
+
+
+def _cells(line: str) -> list[str]:
+    """Commas or tabs part the cells where spaces would make nonsense, as in `New York,Boston`."""
+    line = line if re.match(r'\s*"[^#]', line) or "{" in line else without_comment(line)
+    cells = [cell.strip("\"'") for cell in _CELL.findall(re.sub(r'"\s+#[^"]*$', '"', line))]
+    parted = [cell.strip() for cell in re.split(r"[,;\t]", line.strip())]
+    if len(parted) > 1 and not re.search(r'["{(]', line):
+        spaced = any(" " in cell for cell in parted[:2]) and not cells[2][0].isdigit()
+        if all(parted[:2]) and (spaced or ("" in parted and not re.search(r"\s", line.strip()))):
+            return parted
+    return cells
+
+
+def read_edge_list(name: str, text: str, settings: LinkSettings) -> Sketch:
+    if (lines := text.count("\n")) > 4 * MAX_LINKS:
+        check_size(2, lines)
+    heading, rows = below_heading(rows_of(text))
+    if not rows:
+        raise InputError(f"{name} has no links")
+
+    reader, labelled = AttributeReader(name, settings), []
+    for number, cells in rows:
+        try:
+            ends, attributes = _ends(cells), _attributes(cells[2:], heading[2:], reader)
+            labelled.append((*ends, reader.read(attributes)))
+        except InputError as error:
+            raise InputError(f"{name}, line {number}: {error}") from None
+    reader.finish()
+    names = sorted({end for u, v, _ in labelled for end in (u, v)}, key=natural_order)
+    _check_numbering(name, names)
+    index = {each: node for node, each in enumerate(names)}
+    edges = [Edge(index[u], index[v], *stated) for u, v, stated in labelled]
+    if not unmatched(edges):  # otherwise a repeated line is a parallel link
+        warn(f"{name} lists every link in both directions; each pair is taken as one link")
+        edges = [edge for edge in edges if edge.u < edge.v]
+    return Sketch(names, edges)
+
+
+def write_edge_list(path: Path, topology: Topology) -> None:
+    """The links that carry traffic, by node number."""
+    arcs = topology.arcs
+    lines = [f"{u} {v}\n" for u, v in zip(arcs.tail, arcs.head, strict=True) if u < v]
+    write_text(path, f"# relayfab edge list, format version {FORMAT_VERSION}\n" + "".join(lines))
+
+
+def below_heading(rows: list[Row]) -> tuple[list[str], list[Row]]:
+    """`source,target`, or any words above numbers, head the table, unless they name nodes."""
+    top = [cells[:2] for _, cells in rows[: _HEADING_WITHIN_ROWS + 1]]
+    numeric = [[whole_number(cell) is not None for cell in cells] for cells in top]
+    for index, words in enumerate(top[:_HEADING_WITHIN_ROWS]):
+        above_numbers = numeric[index : index + 2] == [[False, False], [True, True]]
+        if above_numbers or {word.lower() for word in words} in _HEADINGS:
+            below = rows[index + 1 :]
+            if not any(cell in words for _, cells in below for cell in cells[:2]):
+                return rows[index][1], below
+    return [], rows
+
+
+def _ends(cells: list[str]) -> tuple[str, str]:
+    if len(cells) < 2:
+        raise InputError(f"a link needs two nodes, and this has only {cells[0]!r}")
+    u, v = (cell if (number := whole_number(cell)) is None else str(number) for cell in cells[:2])
+    if u == v:
+        raise InputError(f"a link joins node {u} to itself")
+    return u, v
+
+
+def _attributes(cells: list[str], heading: list[str], reader: AttributeReader) -> dict[Any, Any]:
+    if len(cells) == 1 and cells[0].startswith("{"):  # as NetworkX writes them
+        try:
+            return dict(ast.literal_eval(cells[0]))
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            raise InputError(f"cannot read {cells[0]!r} as a link's attributes") from None
+    attributes = {}
+    for place, cell in enumerate(
+        re.sub(r"(?<=\d) (?=(?:[pnuµm]s|[MGT][bB]\S+)(?: |$))", "", " ".join(cells)).split(" ")
+    ):
+        column = heading[place] if place < len(heading) else ""
+        if units.is_latency(cell):
+            attributes["latency"] = cell
+        elif units.is_rate(cell):
+            attributes["rate"] = cell
+        elif is_attribute(column):
+            attributes[column if column.lower() not in (UNNAMED, "kind") else column.lower()] = cell
+        elif real_number(cell) is not None and reader.unnamed_quantity and len(cells) == 1:
+            attributes[UNNAMED] = cell
+        elif cell and (not column or real_number(cell) is not None):
+            hint = "; --latency-unit or --rate-unit says which" * (real_number(cell) is not None)
+            raise InputError(
+                f"after the two nodes, {cell!r} is neither a latency (200ns) nor a rate "
+                f"(100Gb/s){hint}"
+            )
+    return attributes
+
+
+def _check_numbering(name: str, names: list[str]) -> None:
+    words = [each for each in names if whole_number(each) is None]
+    if 0 < len(words) < len(names):
+        warn(f"{name} names some nodes by number and some not, such as {words[0]!r}")
+    if words:
+        return
+    first = int(names[0])
+    for node, each in enumerate(names, first):
+        if int(each) != node:
+            raise InputError(
+                f"{name}: the topology is not connected: no link reaches node {node}, "
+                f"so no path joins it and node {first}"
+            )
+    warn_of_renumbering(name, names)

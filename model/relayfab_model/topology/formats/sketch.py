@@ -1,0 +1,97 @@
+"""Nodes and links as a file names them, and their numbering."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from relayfab_model.cells import natural_order
+from relayfab_model.spec.errors import InputError, warn
+from relayfab_model.topology.formats.attributes import AttributeReader, LinkSettings
+from relayfab_model.topology.graph import Edge, check_size
+
+_SWITCH_KEYS = ("kind", "type", "role")
+_LABEL_KEYS = ("name", "label")
+
+Attributes = Mapping[Any, Any]
+
+
+@dataclass(frozen=True)
+class Sketch:
+    names: list[str]
+    """In the order that numbers them: accelerators, then switches."""
+    edges: list[Edge] = field(default_factory=list)
+    switches: int = 0
+
+
+def sketch_of(
+    name: str,
+    nodes: Mapping[Hashable, Attributes],
+    links: Iterable[tuple[Hashable, Hashable, Attributes]],
+    settings: LinkSettings,
+    *,
+    directed: bool,
+    labelled: bool = True,
+) -> Sketch:
+    """`labelled` lets a node's `name` or `label` stand for its id."""
+    check_size(len(nodes))
+    switches = {node for node, attributes in nodes.items() if _is_switch(attributes)}
+    order = sorted(nodes, key=lambda node: (node in switches, natural_order(str(node))))
+    names = [str(node) for node in order]
+    for twice in (each for each, count in Counter(names).items() if count > 1):
+        raise InputError(f"{name} has two nodes called {twice!r}")
+    for key in _LABEL_KEYS if labelled else ():
+        labels = [str(nodes[node].get(key, "")) for node in order]
+        if all(labels) and len(set(labels)) == len(labels):
+            names = labels
+            break
+    warn_of_renumbering(name, names[: len(order) - len(switches)])
+
+    index, reader, edges = (
+        {node: n for n, node in enumerate(order)},
+        AttributeReader(name, settings),
+        [],
+    )
+    for u, v, attributes in links:
+        try:
+            for end in (end for end in (u, v) if end not in index):
+                raise InputError(f"there is no node {end!r}")
+            edges.append(Edge(index[u], index[v], *reader.read(attributes)))
+        except InputError as error:
+            raise InputError(f"{name}, the link from {u} to {v}: {error}") from None
+        check_size(len(nodes), len(edges) // (1 + directed))
+    reader.finish()
+    if settings.link_rate is None and len({edge.gbits_per_s is None for edge in edges}) > 1:
+        warn(
+            f"{name} gives some links no rate; they get {settings.gbits_per_s:g}Gb/s (--link-rate)"
+        )
+    return Sketch(names, _paired(name, names, edges) if directed else edges, len(switches))
+
+
+def _is_switch(attributes: Attributes) -> bool:
+    return any("switch" in str(attributes.get(key, "")).lower() for key in _SWITCH_KEYS)
+
+
+def warn_of_renumbering(name: str, names: list[str]) -> None:
+    if all(each.isdecimal() for each in names) and names != [str(n) for n in range(len(names))]:
+        warn(f"{name} numbers its nodes from {names[0]}; ranks and results number them from 0")
+
+
+def unmatched(edges: list[Edge]) -> Counter[Edge]:
+    """Those with no like edge in the other direction."""
+    return Counter(edges) - Counter(edge._replace(u=edge.v, v=edge.u) for edge in edges)
+
+
+def _paired(name: str, names: list[str], edges: list[Edge]) -> list[Edge]:
+    """Links are full duplex, so a directed graph must list each twice or each once."""
+    if not (odd := unmatched(edges)):
+        return [edge for edge in edges if edge.u <= edge.v]
+    ends = {edge[:2] for edge in edges}
+    if any((v, u) in ends for u, v in ends):
+        u, v = next(iter(odd))[:2]
+        raise InputError(
+            f"{name} is directed, and the link from {names[u]} to {names[v]} has no equal in the "
+            "other direction; a link carries the same both ways"
+        )
+    warn(f"{name} is directed, but lists each link once; each is taken to carry both ways")
+    return edges

@@ -1,0 +1,122 @@
+"""Traces in a .npz: our own format, one array with its gates and ranks, or an array a layer."""
+
+import io
+import re
+import zipfile
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from relayfab_model.spec.errors import InputError
+from relayfab_model.workload.readers.arrays import add_array, trace_array_in
+from relayfab_model.workload.readers.builder import TraceBuilder
+from relayfab_model.workload.readers.hints import Hints, within
+from relayfab_model.workload.readers.names import (
+    CHOICES,
+    EXPERT_COUNTS,
+    GATE,
+    LAYER,
+    MATRIX,
+    RANK,
+    named,
+    plain,
+    warn_of_unused,
+)
+from relayfab_model.workload.trace import Trace
+from relayfab_model.workload.trace_file import is_own_format, read_own_format
+
+Load = Callable[[str], NDArray[Any]]
+_LAYER_WORDS = r"(?i)(?<![a-z])(?:model|layers?|blocks?|mlp|moe|arr|l)(?![a-z])"
+
+
+def read_archive(name: str, file: io.BufferedReader, hints: Hints) -> Trace:
+    try:
+        with zipfile.ZipFile(file if file.seekable() else io.BytesIO(file.read())) as archive:
+            keys = [each[:-4] for each in archive.namelist() if each.endswith(".npy")]
+            if not keys:
+                raise InputError(
+                    f"{name} is compressed, but holds no NumPy array: unpack it, or if PyTorch "
+                    "saved it, save the tensor with numpy.save"
+                )
+
+            def load(key: str) -> NDArray[Any]:
+                with archive.open(f"{key}.npy") as member:
+                    return trace_array_in(f"the array {key!r}", member)
+
+            with within(name):
+                if is_own_format(keys, load):
+                    return read_own_format(name, keys, load)
+                return _read(name, keys, load, hints)
+    except (zipfile.BadZipFile, NotImplementedError, RuntimeError) as error:
+        raise InputError(f"{name} is compressed, but damaged or cut short ({error})") from None
+
+
+def _read(name: str, keys: list[str], load: Load, hints: Hints) -> Trace:
+    builder = TraceBuilder(hints)
+    counts = [key for key in EXPERT_COUNTS if key in keys]
+    keys = [key for key in keys if key not in counts]
+    whole = _choices_key({key: key for key in keys}, load, hints, alone=len(keys) == 1)
+    layers: dict[int | None, dict[str, str]] = {None: {key: key for key in keys}}
+    if not whole:
+        layers = _by_layer(keys)
+    used, form = set(), ""
+    for layer, own in layers.items():
+        key = whole or _choices_key(own, load, hints, alone=len(own) == 1)
+        if not key:
+            break
+        gates, ranks, numbers = (
+            next((each[stem] for stem in named(pattern, each) if each[stem] != key), None)
+            for pattern, each in ((GATE, own), (RANK, {k: k for k in keys} | own), (LAYER, own))
+        )
+        used |= {key, gates, ranks, numbers}
+        with within(f"the array {key!r}"):
+            form = add_array(
+                builder,
+                load(key),
+                layers=load(numbers) if numbers else layer,
+                gates=load(gates) if gates else None,
+                ranks=load(ranks) if ranks else None,
+                may_be_ids=not re.search(r"logit|prob", key.lower()),
+            )
+    else:
+        if form:
+            warn_of_unused(name, set(keys) - used)
+            if counts and (count := load(counts[0])).size == 1 and count.dtype.kind in "iu":
+                builder.experts = int(count.item())
+            return builder.finish(name, f"a .npz of {form}" + ", an array a layer" * (not whole))
+    wanted = f"no array is called {hints.key!r}" if hints.key else "the expert ids could be in any"
+    raise InputError(f"of {', '.join(map(repr, keys[:12]))}, {wanted}; name the array with --key")
+
+
+def _choices_key(keys: dict[str, str], load: Load, hints: Hints, *, alone: bool) -> str | None:
+    """`keys` maps each name, less any layer's number, to the array's key."""
+    if hints.key:
+        return next(
+            (key for stem, key in keys.items() if plain(hints.key) in (plain(stem), plain(key))),
+            None,
+        )
+    for pattern in (CHOICES, MATRIX, "", GATE):
+        found = [keys[stem] for stem in named(pattern, keys)]
+        if len(found) > 1:
+            found = [key for key in found if load(key).ndim > 1]
+        if len(found) == 1 and (pattern != GATE or alone):
+            return found[0]
+        if found:
+            return None
+    (key, *_) = keys.values() or [""]
+    return key if alone and not re.search(r"(?i)layer\D?\d", key) else None
+
+
+def _by_layer(keys: list[str]) -> dict[int | None, dict[str, str]]:
+    """From names such as `layer_3`, `weights_3` and `model.layers.3.mlp.gate`."""
+    layers: dict[int | None, dict[str, str]] = {}
+    for key in keys:
+        if len(numbers := re.findall(r"[0-9]{1,9}", key)) == 1:
+            stem = plain(re.sub(_LAYER_WORDS, "", re.sub(r"[0-9]+", " ", key)))
+            if re.search(r"(?i)rank\D?\d", key):
+                raise InputError(f"{key!r} is one rank's array; save each as a file in one folder")
+            layers.setdefault(int(numbers[0]), {})[stem] = key
+    if all(key.startswith("arr_") for key in keys):  # `savez(ids, weights)` or `savez(*layers)`
+        return {}
+    return layers

@@ -1,0 +1,173 @@
+"""Traces as arrays: in memory, in a .npy, or in base64 as serving engines return them."""
+
+import base64
+import io
+import math
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.files import NPY_MAGIC, array_in
+from relayfab_model.spec.errors import InputError, warn
+from relayfab_model.workload.readers.builder import Numbers, TraceBuilder
+from relayfab_model.workload.readers.hints import IDS, LAYERS, TOKENS, Hints, within
+from relayfab_model.workload.readers.matrices import (
+    WORDS,
+    choices_of,
+    could_be_mask,
+    meaning_of,
+)
+from relayfab_model.workload.trace import MAX_TOP_K, Trace, check_size
+
+_MOST_LIKELY_LAYERS = 256
+
+
+def trace_array_in(name: str, file: IO[bytes]) -> NDArray[Any]:
+    def check(shape: tuple[int, ...]) -> None:
+        with within(name):
+            check_size(math.prod(shape[:-1]))
+
+    return array_in(name, file, check)
+
+
+def trace_from_array(
+    name: str,
+    values: NDArray[Any],
+    hints: Hints,
+    gates: NDArray[Any] | None = None,
+    ranks: NDArray[Any] | None = None,
+) -> Trace:
+    builder = TraceBuilder(hints)
+    with within(name):
+        form = add_array(builder, values, gates=gates, ranks=ranks)
+    return builder.finish(name, f"an array of {form}")
+
+
+def add_array(
+    builder: TraceBuilder,
+    values: NDArray[Any],
+    *,
+    layers: Numbers | None = None,
+    gates: NDArray[Any] | None = None,
+    ranks: Numbers | None = None,
+    line: int = 0,
+    first_axis: str | None = None,
+    may_be_ids: bool = True,
+) -> str:
+    """Returns what it was taken for. With `layers`, all axes but the last are tokens."""
+    hints = builder.hints
+    if values.dtype.kind not in "iufb" or values.ndim not in (2, 3) or not values.size:
+        raise InputError(
+            "it must hold expert ids, [tokens, k] or [tokens, layers, k], or a score for each "
+            f"expert, not {values.dtype} of shape {list(values.shape)}"
+        )
+    if gates is not None and (gates.shape != values.shape or gates.dtype.kind not in "iuf"):
+        raise InputError(
+            f"the gate weights must be numbers of shape {list(values.shape)}, "
+            f"not {gates.dtype} of shape {list(gates.shape)}"
+        )
+    check_size(math.prod(values.shape[:-1]))
+    meaning = _meaning(values.reshape(-1, values.shape[-1]), hints, may_be_ids)
+    axis = None
+    if values.ndim == 3 and layers is None:
+        axis = 1 if _first_axis(values.shape, meaning, hints, first_axis) == TOKENS else 0
+        check_size(0, values.shape[axis])
+
+    def rows(array: NDArray[Any], layer: int) -> NDArray[Any]:
+        own = array if axis is None else np.moveaxis(array, axis, 0)[layer]
+        return own.reshape(-1, array.shape[-1])
+
+    for layer in range(1 if axis is None else values.shape[axis]):
+        choices = choices_of(rows(values, layer), meaning, hints)
+        if gates is not None and meaning == IDS:
+            choices = choices._replace(gates=rows(gates, layer))
+        tokens = len(choices.ids)
+        numbers = layer if layers is None else _each("layers", layers, tokens)
+        builder.add_rows(
+            numbers, choices, None if ranks is None else _each("ranks", ranks, tokens), line
+        )
+    axes = {None: "tokens", 0: "layers, tokens", 1: "tokens, layers"}[axis]
+    return f"{WORDS[meaning]}, [{axes}, {'k' if meaning == IDS else 'experts'}]"
+
+
+def _each(what: str, numbers: Numbers, tokens: int) -> Numbers:
+    if isinstance(numbers, int):
+        return numbers
+    if numbers.dtype.kind not in "iu" or numbers.shape not in ((), (tokens,)):
+        raise InputError(
+            f"the {what} must be whole numbers, one for each of the {tokens} tokens, "
+            f"not {numbers.dtype} of shape {list(numbers.shape)}"
+        )
+    return numbers if numbers.ndim else int(numbers)
+
+
+def _meaning(rows: NDArray[Any], hints: Hints, may_be_ids: bool) -> str:
+    if rows.dtype.kind not in "iu" or hints.values or not may_be_ids:
+        return meaning_of(rows, hints, may_be_ids=may_be_ids)
+    if rows.shape[1] > MAX_TOP_K:
+        raise InputError(
+            f"a token chooses {rows.shape[1]} experts; the limit is {MAX_TOP_K}. If each column "
+            "is an expert, pass --values gates"
+        )
+    if could_be_mask(rows, hints):
+        warn("every expert id is 0 or 1; if each column is an expert, pass --values gates")
+    return IDS
+
+
+def _first_axis(shape: tuple[int, ...], meaning: str, hints: Hints, usual: str | None) -> str:
+    """Engines give ids a token at a time; a stack of each layer's scores is the other way round."""
+    first, second = shape[:2]
+    if hints.first_axis:
+        return hints.first_axis
+    if first != second and hints.layers in (first, second):
+        return LAYERS if hints.layers == first else TOKENS
+    if usual is None and meaning != IDS:
+        if (first > _MOST_LIKELY_LAYERS) == (second > _MOST_LIKELY_LAYERS):
+            raise InputError(
+                f"its shape, {list(shape)}, could be [layers, tokens, experts] or "
+                "[tokens, layers, experts]: pass --first-axis layers or --first-axis tokens"
+            )
+        return LAYERS if first < second else TOKENS
+    if usual != LAYERS and second > max(first, _MOST_LIKELY_LAYERS):
+        warn(
+            f"taking {list(shape)} for {first} tokens in {second} layers; if it is the other way "
+            "round, pass --first-axis layers"
+        )
+    return usual or TOKENS
+
+
+def add_base64(
+    builder: TraceBuilder, text: str, layer: int | None, rank: int | None, line: int
+) -> str:
+    """vLLM encodes a .npy; SGLang, little-endian int32 with no shape."""
+    try:
+        raw = base64.b64decode("".join(text.split()), validate=True)
+    except ValueError as error:
+        raise InputError(f"the routed experts are text, but not base64 ({error})") from None
+    if raw.startswith(NPY_MAGIC):
+        form, values = "base64 of a .npy, as vLLM returns", trace_array_in("it", io.BytesIO(raw))
+    else:
+        form, values = "base64 of int32, as SGLang returns", _shaped(raw, builder.hints)
+    if values.size:
+        add_array(builder, values, layers=layer, ranks=rank, line=line, first_axis=TOKENS)
+    return form
+
+
+def _shaped(raw: bytes, hints: Hints) -> NDArray[np.int32]:
+    if hints.layers is None or hints.top_k is None:
+        raise InputError(
+            "this base64 holds int32 with no shape, as SGLang returns: pass --layers, the "
+            "model's hidden layers with the dense ones, and --top-k"
+        )
+    if len(raw) % (4 * hints.layers * hints.top_k):
+        raise InputError(
+            f"{len(raw) / 4:g} ids are not a whole number of tokens with --layers {hints.layers} "
+            f"and --top-k {hints.top_k}"
+        )
+    values = np.frombuffer(raw, "<i4").reshape(-1, hints.layers, hints.top_k)
+    # A wrong shape can still divide the length, but it cuts across the tokens' choices.
+    rows = np.sort(values.reshape(-1, hints.top_k)[:65536], axis=1)
+    if ((rows[:, 1:] == rows[:, :-1]) & (rows[:, 1:] > 0)).any():
+        warn(f"with --top-k {hints.top_k}, some tokens choose an expert twice; is that right?")
+    return values

@@ -1,0 +1,150 @@
+"""Traces as tables: a row for each choice (long), or for each token, in columns or in one cell."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+
+import numpy as np
+
+from relayfab_model.cells import real_number, whole_number, without_comment
+from relayfab_model.spec.errors import InputError
+from relayfab_model.workload.readers.builder import TraceBuilder
+from relayfab_model.workload.readers.csv_columns import (
+    DELIMITERS,
+    HEADER_WITHIN_LINES,
+    Columns,
+    find_header,
+)
+from relayfab_model.workload.readers.csv_long import LongTable
+from relayfab_model.workload.readers.csv_rows import Block, Line, blocks_of
+from relayfab_model.workload.readers.hints import IDS, Hints, within
+from relayfab_model.workload.readers.matrices import WORDS, Choices, as_ids, choices_of, meaning_of
+from relayfab_model.workload.readers.names import plain, warn_of_unused
+from relayfab_model.workload.trace import NO_EXPERT, Trace
+
+_STATED = re.compile(r"\b(?:n_experts?|num_experts)\s*[=:]\s*(\d{1,18})")
+_WRAPPING = re.compile(r"(?:np\.\w+|tensor|array)\(|\b(?:device|dtype)=[^,)]*|['\"\[\](){}]")
+_BETWEEN = re.compile(r"[\s,;|]+")
+
+
+def read_csv_trace(name: str, text: Iterable[str], hints: Hints) -> Trace:
+    stated: list[int] = []
+    lines = _body(text, stated)
+    top = list(islice(lines, HEADER_WITHIN_LINES))
+    above, columns = find_header(name, [line for _, line in top], hints)
+    used = {*columns.experts, *columns.gates, columns.layer, columns.rank}
+    warn_of_unused(name, (each for index, each in enumerate(columns.names) if index not in used))
+    with within(name, ", "):
+        trace = _read(name, blocks_of(chain(top[above:], lines), columns), columns, hints)
+    return replace(trace, experts=trace.experts or next(iter(stated), None))
+
+
+def _body(text: Iterable[str], stated: list[int]) -> Iterator[Line]:
+    """Less empty rows and comments. `stated` gets each count of experts that a comment gives."""
+    for number, line in enumerate(text, 1):
+        if line[0].isalnum() or without_comment(line).strip(DELIMITERS + '"\n'):
+            yield number, line
+        elif count := _STATED.search(line):
+            stated.append(int(count[1]))
+
+
+def _read(name: str, blocks: Iterator[Block], columns: Columns, hints: Hints) -> Trace:
+    builder, first = TraceBuilder(hints), next(blocks, None)
+    if first is None:
+        return builder.finish(name, "CSV")
+    blocks = chain([first], blocks)
+    if columns.gates and len(columns.gates) != len(columns.experts):
+        raise first.error(
+            0, f"{len(columns.experts)} experts have {len(columns.gates)} gate weights"
+        )
+    if columns.wide:
+        with within(f"from line {first.lines[0]}"):
+            meaning = _meaning(first, hints)
+        for block in blocks:
+            _add_wide(builder, block, meaning)
+        return builder.finish(name, f"CSV, a row a token, with {WORDS[meaning]}")
+    if _has_lists(first):
+        for block in blocks:
+            _add_lists(builder, block)
+        return builder.finish(name, "CSV, a row a token, with a list in a cell")
+    if not columns.token:
+        raise first.error(
+            0,
+            "there is one expert a row, and no column that says which token chose it: add "
+            "`token`, or if each row is a token, call the column `expert_0`",
+        )
+    table = LongTable(name, columns, hints)
+    for block in blocks:
+        table.add(block)
+    return Trace(name, table.finish(), None, "CSV, a row a choice", bool(columns.gates))
+
+
+def _meaning(block: Block, hints: Hints) -> str:
+    columns = block.columns
+    if columns.gates:
+        return IDS
+    sample = [[real_number(cell) or 0 for cell in block.cells[index]] for index in columns.experts]
+    return meaning_of(np.array(sample, float).T, hints, may_be_ids=columns.may_be_ids)
+
+
+def _add_wide(builder: TraceBuilder, block: Block, meaning: str) -> None:
+    columns, hints = block.columns, builder.hints
+    if meaning == IDS:
+        values = np.column_stack([block.whole(index, NO_EXPERT) for index in columns.experts])
+        with within(f"line {block.lines[abs(values).max(axis=1).argmax()]}"):
+            choices = Choices(as_ids(values, hints))
+        pairs = zip(columns.gates, values.T != NO_EXPERT, strict=False)
+        if gates := [block.gates(index, chosen) for index, chosen in pairs]:
+            choices = choices._replace(gates=np.column_stack(gates))
+    else:
+        scores = np.column_stack([block.real(index, 0) for index in columns.experts])
+        with within(f"line {block.lines[np.isnan(scores).any(axis=1).argmax()]}"):
+            choices = choices_of(scores, meaning, hints)
+    layers, ranks = block.whole_or_none(columns.layer), block.whole_or_none(columns.rank)
+    with within(f"line {block.lines[0]} or after"):
+        builder.add_rows(0 if layers is None else layers, choices, ranks, block.lines)
+
+
+def _items(cell: str) -> list[str]:
+    return [item for item in _BETWEEN.split(_WRAPPING.sub(" ", cell)) if item]
+
+
+def _has_lists(block: Block) -> bool:
+    """Under `expert`, "1,0" is a number with a decimal comma; under `experts`, it is two."""
+    (index,) = block.columns.experts
+    cells, plural = block.cells[index], plain(block.columns.names[index]).endswith("s")
+    lists = sum(
+        "[" in cell or (len(_items(cell)) > 1 and (plural or whole_number(cell.strip()) is None))
+        for cell in cells
+    )
+    return 2 * lists > len(cells) or (plural and (lists > 0 or not block.columns.token))
+
+
+def _add_lists(builder: TraceBuilder, block: Block) -> None:
+    columns, count = block.columns, len(block.lines)
+    layers, ranks = (
+        [None] * count if index is None else block.whole(index).tolist()
+        for index in (columns.layer, columns.rank)
+    )
+    weights = block.cells[columns.gates[0]] if columns.gates else [None] * count
+    rows = zip(block.cells[columns.experts[0]], weights, layers, ranks, strict=True)
+    for row, (cell, gates, layer, rank) in enumerate(rows):
+        try:
+            ids = [_number(item, "an expert id") for item in _items(cell)]
+            numbers = None if gates is None else [_gate(item) for item in _items(gates)]
+            builder.add(layer or 0, ids, numbers, rank, int(block.lines[row]))
+        except InputError as error:
+            raise block.error(row, error) from None
+
+
+def _number(item: str, what: str) -> int:
+    if (number := int(item) if item.isdecimal() and len(item) < 19 else whole_number(item)) is None:
+        raise InputError(f"{what} must be a whole number, not {item!r}")
+    return number
+
+
+def _gate(item: str) -> float:
+    if (gate := real_number(item)) is None:
+        raise InputError(f"a gate weight must be a number, not {item!r}")
+    return gate

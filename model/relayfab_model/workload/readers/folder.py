@@ -1,0 +1,137 @@
+"""A folder of traces: a file for each rank, or each layer, or both."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from relayfab_model.cells import natural_order
+from relayfab_model.spec.errors import InputError, gathering_warnings, warn
+from relayfab_model.workload.trace import NO_EXPERT, Layer, Trace, check_size
+
+_TRACE_FILE = re.compile(
+    r"(?i)([^.].*?)\.(?:jsonl?|ndjson|csv|tsv|npy|npz|b64|txt|log)(?:\.(?:gz|bz2|xz))?"
+)
+_RANK = re.compile(r"(?i)(?:rank|gpu|node|(?<![a-z])r)[-_ .=]?([0-9]{1,9})")
+_LAYER = re.compile(r"(?i)layers?[-_ .=]?([0-9]{1,9})")
+
+
+def read_folder(folder: Path, read_file: Callable[[Path], Trace]) -> Trace:
+    """A rank or a layer that a file's own rows state counts before one in its name."""
+    stems = _trace_files(folder)
+    parts: dict[int, list[tuple[str, Layer]]] = defaultdict(list)
+    traces, told, tokens = [], set(), 0
+    for path, stem in stems.items():
+        with gathering_warnings() as warnings:
+            trace = read_file(path)
+        for message in warnings:
+            if (shared := message.replace(str(path), str(folder))) not in told:
+                told.add(shared)
+                warn(shared)
+        for layer in _as_named(trace, stem, list(stems.values()), told):
+            parts[layer.number].append((path.name, layer))
+            tokens += len(layer.experts)
+        check_size(tokens, len(parts))
+        traces += [replace(trace, layers=())] * bool(trace.layers)
+    for fact, words in (
+        ("weighted", "have gate weights"),
+        ("experts", "state the same number of experts"),
+    ):
+        stating = {
+            getattr(each, fact): each.name for each in traces if getattr(each, fact) is not None
+        }
+        if len(stating) > 1:
+            raise InputError(f"{' and '.join(list(stating.values())[:2])} do not both {words}")
+    return Trace(
+        str(folder),
+        tuple(_joined(folder, parts.pop(number)) for number in sorted(parts)),
+        next((each.experts for each in traces if each.experts), None),
+        f"a folder of {len(stems)} files" + "".join(f": {each.form}" for each in traces[:1]),
+        any(each.weighted for each in traces),
+    )
+
+
+def _trace_files(folder: Path) -> dict[Path, str]:
+    try:
+        paths = sorted(folder.iterdir(), key=lambda path: natural_order(path.name))
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from None
+    stems = {
+        path: match[1]
+        for path in paths
+        if path.is_file() and (match := _TRACE_FILE.fullmatch(path.name))
+    }
+    numbered = {path: stem for path, stem in stems.items() if re.search("[0-9]", stem)}
+    labelled = {
+        path: stem for path, stem in numbered.items() if _RANK.search(stem) or _LAYER.search(stem)
+    }
+    chosen = labelled or numbered or stems
+    if not chosen:
+        raise InputError(f"the folder {folder} has no trace: no file in JSON, CSV, .npy or .npz")
+    unread = [
+        path.name
+        for path in paths
+        if path in stems.keys() - chosen.keys() or (path.is_dir() and path.name[0] != ".")
+    ]
+    if unread:
+        warn(f"{folder}: reading {len(chosen)} files, but not {', '.join(unread[:8])}")
+    for stem, count in Counter(chosen.values()).items():
+        if count > 1:
+            twins = " and ".join(path.name for path in chosen if chosen[path] == stem)
+            raise InputError(f"{folder} has both {twins}; keep one")
+    return chosen
+
+
+def _as_named(trace: Trace, stem: str, stems: list[str], told: set[str]) -> list[Layer]:
+    layers, folder = list(trace.layers), Path(trace.name).parent
+    if (number := _LAYER.search(stem)) and [layer.number for layer in layers] == [0]:
+        layers = [replace(layers[0], number=int(number[1]))]
+    if not layers or layers[0].ranks is not None:
+        return layers
+    ranks = _RANK.findall(stem)
+    if len(ranks) > 1:
+        raise InputError(f"{trace.name} has {len(ranks)} ranks in its name; give it one, as rank3")
+    if not ranks and not number and len(stems) > 1:
+        if len(ranks := _own_numbers(stem, stems)) != 1:
+            raise InputError(
+                f"{trace.name}: neither its name nor its rows say which rank it is; name the "
+                "files as in rank0.jsonl, or join them into one"
+            )
+        if (message := f"{folder}: taking the number in each file's name for its rank") not in told:
+            told.add(message)
+            warn(message)
+    if not ranks:
+        return layers
+    return [replace(each, ranks=np.full(len(each.experts), int(ranks[0]))) for each in layers]
+
+
+def _own_numbers(stem: str, stems: list[str]) -> list[str]:
+    """Those in a file's name that some other file's name has not in the same place."""
+    numbers = [re.findall("[0-9]{1,9}", each) for each in (stem, *stems)]
+    return [column[0] for column in zip(*numbers, strict=False) if len(set(column)) > 1]
+
+
+def _joined(folder: Path, parts: list[tuple[str, Layer]]) -> Layer:
+    layers = [layer for _, layer in parts]
+    ranks = [layer.ranks for layer in layers if layer.ranks is not None]
+    if 0 < len(ranks) < len(layers):
+        raise InputError(f"{folder}: some files have a rank and some do not")
+    firsts = np.cumsum([0, *(len(layer.experts) for layer in layers)])
+    shape = (firsts[-1], max(layer.experts.shape[1] for layer in layers))
+    ids, gates = np.full(shape, NO_EXPERT, np.int32), np.zeros(shape, np.float32)
+    lines = np.zeros((shape[0], 1), np.uint32)
+    for first, end, layer in zip(firsts, firsts[1:], layers, strict=False):
+        own = np.s_[first:end, : layer.experts.shape[1]]
+        ids[own], gates[own] = layer.experts, layer.gates
+        lines[first:end] = 0 if layer.lines is None else layer.lines[:, :1]
+    return Layer(
+        layers[0].number,
+        ids,
+        gates,
+        np.concatenate(ranks) if ranks else None,
+        np.broadcast_to(lines, shape),
+        tuple(zip(firsts.tolist(), (name for name, _ in parts), strict=False)),
+    )

@@ -1,0 +1,142 @@
+"""Rows of numbers as choices: expert ids, or a gate, score or logit for every expert."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.spec.errors import InputError, warn
+from relayfab_model.workload.readers.hints import GATES, IDS, LOGITS, SCORES, Hints
+from relayfab_model.workload.trace import MAX_TOP_K, NO_EXPERT, blocks, check_top_k
+
+WORDS = {
+    IDS: "expert ids",
+    GATES: "a gate weight for each expert",
+    SCORES: "a score for each expert",
+    LOGITS: "a logit for each expert",
+}
+_ID_LIMIT = np.iinfo(np.int32).max
+_SAMPLE_VALUES = 1 << 21
+
+
+class Choices(NamedTuple):
+    ids: NDArray[np.int32]
+    """[tokens, k]"""
+    gates: NDArray[np.float32] | None = None
+    experts: int | None = None
+    """How many there are, if the rows show it."""
+
+
+def _sample(rows: NDArray[Any]) -> NDArray[np.float64]:
+    return rows[:: 1 + rows.size // _SAMPLE_VALUES].astype(np.float64)
+
+
+def could_be_mask(rows: NDArray[Any], hints: Hints) -> bool:
+    """As ids, such rows would name one expert again and again."""
+    width = rows.shape[1]
+    fits = hints.values is None and width > 2 and hints.experts in (None, width)
+    return fits and hints.top_k != width and set(np.unique(_sample(rows))) == {0, 1}
+
+
+def meaning_of(rows: NDArray[Any], hints: Hints, *, may_be_ids: bool = True) -> str:
+    """One of `VALUES`."""
+    if hints.values:
+        return hints.values
+    sample = _sample(rows)
+    whole = (np.isfinite(sample) & (sample == np.rint(sample))).all(axis=1)
+    if (
+        may_be_ids
+        and rows.dtype != bool
+        and whole[sample.any(axis=1)].sum() * 2 >= sample.any(axis=1).sum()
+    ):
+        if could_be_mask(rows, hints):
+            raise InputError(
+                "every value is 0 or 1: pass --values gates if each column is an expert, "
+                "or --values ids if these are expert ids"
+            )
+        return IDS
+    zeros = (sample == 0).sum(axis=1)
+    if (2 * zeros >= rows.shape[1]).all():
+        return GATES
+    if (sample < 0).any() or (sample > 1).any():
+        return LOGITS
+    return GATES if zeros.all() else SCORES
+
+
+def choices_of(rows: NDArray[Any], meaning: str, hints: Hints) -> Choices:
+    if meaning == IDS:
+        return Choices(as_ids(rows, hints))
+    width = rows.shape[1]
+    if hints.experts not in (None, width):
+        raise InputError(
+            f"a row has {WORDS[meaning]}, {width} in all, but --experts is {hints.experts}"
+        )
+    if hints.top_k is None and meaning != GATES:
+        raise InputError(
+            f"a row has {WORDS[meaning]}, {width} in all: pass --top-k to say how many are chosen"
+        )
+    top_k = hints.top_k or _most_gates(rows)
+    if top_k > width:
+        raise InputError(f"--top-k {top_k} is more than the {width} experts")
+    shape = (len(rows), top_k)
+    ids, gates = np.empty(shape, np.int32), np.empty(shape, np.float32)
+    for block in blocks(rows):
+        ids[block], gates[block] = _top(rows[block].astype(np.float64), meaning, top_k)
+    if meaning == GATES and (gates[ids != NO_EXPERT] == 1).all():  # a mask has no weights
+        gates /= np.maximum(1, gates.sum(axis=1, keepdims=True))
+    return Choices(ids, gates, width)
+
+
+def _most_gates(rows: NDArray[Any]) -> int:
+    counts = np.concatenate([np.count_nonzero(rows[block], axis=1) for block in blocks(rows)])
+    most = max(1, int(counts.max()))
+    if most > MAX_TOP_K:
+        raise InputError(f"a token has {most} gate weights that are not 0; pass --top-k")
+    if ((counts > 0) & (counts < most)).mean() > 0.5:
+        warn("tokens differ in how many gate weights are not 0; --top-k keeps only the largest")
+    return most
+
+
+def _top(rows: NDArray[np.float64], meaning: str, top_k: int) -> tuple[Any, Any]:
+    """The lower id wins a tie. Scores and logits become gates that add up to 1."""
+    if np.isnan(rows).any() or (rows == np.inf).any():
+        raise InputError("a score or gate weight is not finite")
+    ids = np.argsort(-abs(rows) if meaning == GATES else -rows, axis=1, kind="stable")[:, :top_k]
+    gates = np.take_along_axis(rows, ids, axis=1)
+    absent = gates == (-np.inf if meaning == LOGITS else 0)
+    with np.errstate(all="ignore"):
+        if meaning == LOGITS:
+            gates = np.exp(gates - gates[:, :1])
+        if meaning != GATES:
+            gates /= gates.sum(axis=1, keepdims=True)
+    return np.where(absent, NO_EXPERT, ids), np.where(absent, 0, gates)
+
+
+def as_ids(rows: NDArray[Any], hints: Hints) -> NDArray[np.int32]:
+    check_top_k(rows.shape[1])
+    ids = np.empty(rows.shape, np.int32)
+    for block in blocks(rows):
+        part = rows[block]
+        if part.dtype.kind == "f":
+            for value in part[~np.isfinite(part) | (part != np.rint(part))][:1]:
+                raise InputError(f"an expert id must be a whole number, not {value}")
+        ids[block] = np.where(fitting := _fitting(part), part, 0)
+        for value in np.unique(part[~fitting]).tolist():
+            ids[block][part == value] = as_id(int(value), hints)
+    return ids
+
+
+def _fitting(values: NDArray[Any]) -> NDArray[np.bool_]:
+    fitting: NDArray[np.bool_] = abs(values.astype(np.float64)) <= _ID_LIMIT
+    return fitting
+
+
+def as_id(value: int, hints: Hints) -> int:
+    """Ids are kept in 32 bits; whether one names an expert is checked later."""
+    if abs(value) <= _ID_LIMIT:
+        return value
+    if value == hints.padding_id:
+        return NO_EXPERT
+    raise InputError(
+        f"the expert id {value} is out of range; if it means no expert, pass --padding-id {value}"
+    )

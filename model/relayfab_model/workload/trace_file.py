@@ -1,0 +1,64 @@
+"""Our own trace format: a .npz that NumPy opens. docs/traces.md lists its arrays."""
+
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from relayfab_model.files import replacing
+from relayfab_model.spec.errors import InputError
+from relayfab_model.workload.trace import Layer, Trace, check_size, check_top_k
+
+FORMAT = "relayfab-trace"
+FORMAT_VERSION = 1
+
+
+def write_own_format(path: Path, trace: Trace) -> None:
+    """`trace` has been checked. Gates are kept even if equal: rows can differ in length."""
+    arrays: dict[str, Any] = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "experts": trace.experts,
+        "weighted": trace.weighted,
+        "layers": [layer.number for layer in trace.layers],
+    }
+    for layer in trace.layers:
+        arrays |= {f"ids_{layer.number}": layer.experts, f"gates_{layer.number}": layer.gates}
+        if layer.ranks is not None:
+            arrays[f"ranks_{layer.number}"] = layer.ranks
+    packed = io.BytesIO()  # a zip is patched as it is written, which a stream does not allow
+    np.savez_compressed(packed, **arrays)
+    with replacing(path) as file:
+        file.write(packed.getbuffer())
+
+
+def is_own_format(keys: list[str], load: Callable[[str], NDArray[Any]]) -> bool:
+    return "format" in keys and load("format").tolist() == FORMAT
+
+
+def read_own_format(name: str, keys: list[str], load: Callable[[str], NDArray[Any]]) -> Trace:
+    def part(key: str, kind: Any, dimensions: int, shape: tuple[int, ...] | None = None) -> Any:
+        array = load(key) if key in keys else np.array(None)
+        fits = array.ndim == dimensions and shape in (None, array.shape) and array.size
+        if not fits or not np.can_cast(array.dtype, kind):
+            raise InputError(f"the array {key!r} is missing, or not as format version 1 has it")
+        return array.astype(kind, copy=False)
+
+    if (version := int(part("format_version", np.int64, 0))) != FORMAT_VERSION:
+        raise InputError(
+            f"it has format version {version}, and this relayfab reads version {FORMAT_VERSION}"
+        )
+    layers: list[Layer] = []
+    tokens = 0
+    for number in np.unique(part("layers", np.int64, 1)).tolist():
+        ids, ranked = part(f"ids_{number}", np.int32, 2), f"ranks_{number}" in keys
+        check_top_k(ids.shape[1])
+        check_size(tokens := tokens + len(ids), len(layers) + 1)
+        gates = part(f"gates_{number}", np.float32, 2, ids.shape)
+        ranks = part(f"ranks_{number}", np.int64, 1, ids.shape[:1]) if ranked else None
+        layers.append(Layer(number, np.ascontiguousarray(ids), gates, ranks))
+    experts, weighted = int(part("experts", np.int64, 0)), bool(part("weighted", bool, 0))
+    return Trace(name, tuple(layers), experts, f"relayfab's own, version {version}", weighted)

@@ -1,0 +1,153 @@
+"""`report`, `figures`, `loads` and `perfetto`: gathers what they show, and writes them.
+
+Each command's page has every picture, so `route` also simulates and `simulate` also routes.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, cast
+
+from relayfab.api.fitting import router_for
+from relayfab.api.options import Fabric, PictureOptions, RunOptions
+from relayfab.api.runs.findings import loads_of, recording_of
+from relayfab.api.runs.fixed import FixedRun
+from relayfab.api.runs.result import SimulationResult
+from relayfab.api.runs.routed import RouteResult, foremost, route_batches
+from relayfab.api.runs.run import Run
+from relayfab.report.findings import Loads, Recording
+from relayfab.report.perfetto import write_timeline
+from relayfab.report.spreadsheets import write_loads
+from relayfab_model.files import check_writable, make_folder
+from relayfab_model.optical.network import Network
+from relayfab_model.progress import Progress
+from relayfab_model.routing.policies import POLICIES, Policy
+from relayfab_model.routing.router import Router
+from relayfab_model.spec.errors import InputError, gathering_warnings, warn
+from relayfab_model.workload.workload import Batches
+
+_MOST_TOKENS_UNASKED = 1 << 17
+"""The longest layer that `route` simulates for its page."""
+
+
+class Pictures:
+    """Opened before the work, so that a bad name is refused at once and warnings reach the page."""
+
+    def __init__(
+        self, command: str, fabric: Fabric, options: Mapping[str, Any], progress: Progress
+    ) -> None:
+        self._command, self._options, self._progress = command, options, progress
+        self._fabric = Path(fabric).name if isinstance(fabric, str | PathLike) else "a graph"
+        self._stack = ExitStack()
+        names = PictureOptions.__annotations__
+        self._paths = {name: Path(options[name]) for name in names if options.get(name) is not None}
+        for name, path in self._paths.items():
+            (make_folder if name == "figures" else check_writable)(path)
+        self._drawn = bool(self._paths.keys() & {"report", "figures"})
+        self.remarks: list[tuple[str, str, str]] = []
+        """Further sections, of words alone: (name, title, text)."""
+
+    def __enter__(self) -> Self:
+        self._warnings = self._stack.enter_context(gathering_warnings(passing_on=True))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def watch(self, run: Run) -> None:
+        if self._drawn or "perfetto" in self._paths:
+            run.fabric.record()
+
+    def of_route(
+        self,
+        network: Network,
+        router: Router,
+        batches: Batches,
+        policies: Sequence[Policy],
+        result: RouteResult,
+    ) -> None:
+        if not self._paths:
+            return
+        recordings = []
+        if self._drawn:
+            try:
+                recordings.append(self._first_layer(network, batches, foremost(policies)))
+            except InputError as error:
+                warn(f"there are no pictures over time: {error}")
+        self._write(
+            loads_of(network, router, batches, policies, result), recordings, batches, result
+        )
+
+    def _first_layer(self, network: Network, batches: Batches, policy: Policy) -> Recording:
+        if (tokens := batches.tokens_by_layer[0]) > _MOST_TOKENS_UNASKED:
+            raise InputError(f"a layer of {tokens:,} tokens is long; `simulate --report` runs it")
+        options = cast(RunOptions, {**self._options, "policy": policy})
+        run = FixedRun(batches.only(0), network, options, False, self._progress)
+        self.watch(run)
+        return recording_of(run, run.execute())
+
+    def of_runs(self, runs: Sequence[tuple[Run, SimulationResult]]) -> None:
+        """They differ only in their policies."""
+        run = runs[-1][0]
+        recordings = [recording_of(*each) for each in runs if each[0].fabric.recorder]
+        if "perfetto" in self._paths:
+            write_timeline(
+                self._paths["perfetto"], recordings[-1], run.network.healthy, self._command
+            )
+        if self._paths.keys() - {"perfetto"}:
+            network, batches = run.network, run.batches
+            policies = list(dict.fromkeys([*POLICIES * self._drawn, run.policy]))
+            router = router_for(network.topology, network.healthy, self._options, self._progress)
+            result = route_batches(
+                network, router, batches, policies, bounds=self._drawn, progress=self._progress
+            )
+            self._write(
+                loads_of(network, router, batches, [run.policy], result),
+                recordings,
+                batches,
+                result,
+            )
+
+    def _write(
+        self, loads: Loads, recordings: list[Recording], batches: Batches, result: RouteResult
+    ) -> None:
+        if "loads" in self._paths:
+            write_loads(self._paths["loads"], loads)
+        if not self._drawn:
+            return
+        self._progress("drawing", 0, 0)
+        # Imported here because Matplotlib takes most of a second.
+        from relayfab.report import page, sections, style
+
+        with style.house_style():
+            whole = page.Page(
+                title=f"{Path(batches.name).name} on {self._fabric}",
+                summary=_summary(result, batches.top_k),
+                sections=[
+                    *sections.routing_sections(loads),
+                    *(sections.timing_sections(recordings) if recordings else ()),
+                    *(page.Section(*remark) for remark in self.remarks),
+                ],
+                warnings=list(self._warnings),
+                command=self._command,
+                seed=str(self._options.get("seed") or 0),
+            )
+            if "report" in self._paths:
+                page.write_page(self._paths["report"], whole)
+            if "figures" in self._paths:
+                page.save_figures(self._paths["figures"], whole)
+
+
+def _summary(result: RouteResult, top_k: int) -> str:
+    switches = f" ({result.switches} of them switches)" * bool(result.switches)
+    layers = f" in {result.layers} layers" * (result.layers > 1)
+    reuse = f" Each row of the trace is used {result.row_reuse:.3g} times." * (
+        result.row_reuse != 1
+    )
+    return (
+        f"{result.nodes} nodes{switches} and {len(result.links) // 2:,} links. {result.tokens:,} "
+        f"tokens{layers}, each choosing {top_k} of {result.experts} experts, make "
+        f"{result.deliveries:,} deliveries; the hottest node receives {result.hottest_node:.2f} "
+        f"times the mean.{reuse}"
+    )

@@ -1,0 +1,1 @@
+"""`sweep`: a grid of routes or simulations, on Dask."""

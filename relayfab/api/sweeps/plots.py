@@ -1,0 +1,90 @@
+"""A sweep's page and figures: which axis goes across, which is coloured, and which make panels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from relayfab.api.sweeps.config import Plan
+from relayfab.api.sweeps.jobs import Record
+from relayfab.api.sweeps.tables import Spread, brief_rows
+from relayfab.report.page import Page, Section, Table, save_figures, write_page
+from relayfab.report.style import house_style
+from relayfab.report.sweep_plots import MOST_PANELS, Mark, sweep_plot
+from relayfab_model.spec.errors import warn
+
+_MOST_ROWS = 500
+
+
+def draw_sweep(
+    out: Path,
+    config: Path,
+    command: str,
+    plan: Plan,
+    records: Sequence[Record],
+    found: Sequence[Spread],
+) -> list[Path]:
+    failures = [
+        [
+            " ".join(
+                f"{axis}={point.labels[axis]}"
+                for axis in (*plan.axes, "seed")
+                if axis in point.labels
+            ),
+            record["error"],
+        ]
+        for point, record in zip(plan.points, records, strict=True)
+        if record["error"]
+    ]
+    with house_style():
+        sections = [each for measure in plan.measures if (each := _plotted(plan, found, measure))]
+        if rows := brief_rows(plan, found):
+            table = Table(list(rows[0]), [list(row.values()) for row in rows[:_MOST_ROWS]])
+            caption = "Means ± standard deviations over seeds; summary.csv has all."
+            sections.append(Section("table", "The figures", caption, table=table))
+        if failures:
+            table = Table(["point", "cause"], failures[:_MOST_ROWS])
+            sections.append(
+                Section("failures", "Failed points", "They are in no mean.", table=table)
+            )
+        sections.append(Section("configuration", "Configuration", config.name, listing=plan.text))
+        page = Page(
+            title=f"Sweep of {config.name}",
+            summary=f"{len(records):,} points of {plan.command}, of which {len(failures)} failed.",
+            sections=sections,
+            warnings=list(dict.fromkeys(each for record in records for each in record["warnings"])),
+            command=command,
+            seed=", ".join(
+                dict.fromkeys(str(point.settings.get("seed", 0)) for point in plan.points)
+            ),
+        )
+        write_page(out / "report.html", page)
+        return [out / "report.html", *save_figures(out, page)]
+
+
+def _is_numeric(plan: Plan, axis: str) -> bool:
+    return all(type(point.labels[axis]) in (int, float) for point in plan.points)
+
+
+def _plotted(plan: Plan, found: Sequence[Spread], measure: str) -> Section | None:
+    x = plan.x or max(
+        plan.axes or ["topology"],
+        key=lambda axis: (_is_numeric(plan, axis), axis == "topology", axis != "policy"),
+    )
+    others, numeric = [axis for axis in plan.axes if axis != x], _is_numeric(plan, x)
+    coloured = "policy" if "policy" in others else None
+    marks = [
+        Mark(
+            "\n".join(f"{axis} = {point.labels[axis]}" for axis in others if axis != coloured),
+            str(point.labels[coloured]) if coloured else "",
+            point.labels[x] if numeric else str(point.labels[x]),
+            figures["mean"],
+            figures["std"] or 0.0,
+        )
+        for point, name, figures in found
+        if name == measure and figures["runs"]
+    ]
+    if not marks:
+        return None
+    if (panels := len({mark.panel for mark in marks})) > MOST_PANELS:
+        warn(f"the plots show the first {MOST_PANELS} of {panels} panels; the tables have all")
+    caption = "Each mark is a mean over seeds, with a whisker of one standard deviation."
+    return Section(measure, f"{measure} against {x}", caption, sweep_plot(marks, x, measure))
