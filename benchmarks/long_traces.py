@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from tables import print_table
+from tables import heading, row
 
 SIZES = (1_000_000, 10_000_000)
 TOKENS, LAYERS, TOP_K, EXPERTS = 2000, 50, 8, 256
@@ -113,12 +113,10 @@ def measure(form: str, size: int) -> tuple[float, float]:
 
 def main(forms: list[str]) -> None:
     measure("npy", TOKENS * LAYERS)  # compiles, and trains the weights
-    table = []
+    heading("form", "CPU s, 1 million", "10 million", "ratio", "peak GB")
     for form in forms or FORMS:
         (few, _), (many, gigabytes) = (measure(form, size) for size in SIZES)
-        table.append([form, f"{few:.0f}", f"{many:.0f}", f"{many / few:.1f}", f"{gigabytes:.2f}"])
-        print(table[-1], file=sys.stderr, flush=True)
-    print_table(["form", "CPU s, 1 million", "10 million", "ratio", "peak GB"], table)
+        row([form, f"{few:.0f}", f"{many:.0f}", f"{many / few:.1f}", f"{gigabytes:.2f}"])
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from relayfab_model.files import read_text
 from relayfab_model.routing.training import quantised
 from relayfab_model.routing.weights import load_weights
 from relayfab_model.spec.errors import InputError
-from relayfab_model.topology.formats.edge_list import below_heading, rows_of
+from relayfab_model.topology.formats.rows import below_heading, rows_of
 from relayfab_model.topology.graph import Topology, node_numbers
 
 LinkWeights = str | PathLike[str] | Mapping[Any, float] | NDArray[Any]

@@ -1,11 +1,10 @@
 """Edge-list files: a link a line, as `u v`, then its latency and rate if it has its own."""
 
 import ast
-import re
 from pathlib import Path
 from typing import Any
 
-from relayfab_model.cells import natural_order, real_number, whole_number, without_comment
+from relayfab_model.cells import natural_order, real_number, whole_number
 from relayfab_model.files import write_text
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.topology import units
@@ -15,37 +14,11 @@ from relayfab_model.topology.formats.attributes import (
     LinkSettings,
     is_attribute,
 )
+from relayfab_model.topology.formats.rows import below_heading, rows_of
 from relayfab_model.topology.formats.sketch import Sketch, unmatched, warn_of_renumbering
 from relayfab_model.topology.graph import MAX_LINKS, Edge, Topology, check_size
 
 FORMAT_VERSION = 1
-
-_HEADINGS = [{"source", "target"}, {"u", "v"}, {"from", "to"}, {"src", "dst"}, {"node1", "node2"}]
-_HEADING_WITHIN_ROWS = 10
-_CELL = re.compile(r'"[^"]*"(?![^\s,;])|\([-0-9, ]+\)(?![^\s,;])|\{.*\}|[^\s,;]+')
-
-Row = tuple[int, list[str]]
-
-
-def rows_of(text: str) -> list[Row]:
-    """Each line that has any cells, with its number."""
-    return [
-        (number, cells)
-        for number, line in enumerate(text.split("\n"), 1)
-        if (cells := _cells(line))
-    ]
-
-
-def _cells(line: str) -> list[str]:
-    """Commas or tabs part the cells where spaces would make nonsense, as in `New York,Boston`."""
-    line = line if re.match(r'\s*"[^#]', line) or "{" in line else without_comment(line)
-    cells = [cell.strip("\"'") for cell in _CELL.findall(re.sub(r'"\s+#[^"]*$', '"', line))]
-    parted = [cell.strip() for cell in re.split(r"[,;\t]", line.strip())]
-    if len(parted) > 1 and not re.search(r'["{(]', line):
-        spaced = any(" " in cell for cell in parted[:2]) and not cells[2][0].isdigit()
-        if all(parted[:2]) and (spaced or ("" in parted and not re.search(r"\s", line.strip()))):
-            return parted
-    return cells
 
 
 def read_edge_list(name: str, text: str, settings: LinkSettings) -> Sketch:
@@ -80,19 +53,6 @@ def write_edge_list(path: Path, topology: Topology) -> None:
     write_text(path, f"# relayfab edge list, format version {FORMAT_VERSION}\n" + "".join(lines))
 
 
-def below_heading(rows: list[Row]) -> tuple[list[str], list[Row]]:
-    """`source,target`, or any words above numbers, head the table, unless they name nodes."""
-    top = [cells[:2] for _, cells in rows[: _HEADING_WITHIN_ROWS + 1]]
-    numeric = [[whole_number(cell) is not None for cell in cells] for cells in top]
-    for index, words in enumerate(top[:_HEADING_WITHIN_ROWS]):
-        above_numbers = numeric[index : index + 2] == [[False, False], [True, True]]
-        if above_numbers or {word.lower() for word in words} in _HEADINGS:
-            below = rows[index + 1 :]
-            if not any(cell in words for _, cells in below for cell in cells[:2]):
-                return rows[index][1], below
-    return [], rows
-
-
 def _ends(cells: list[str]) -> tuple[str, str]:
     if len(cells) < 2:
         raise InputError(f"a link needs two nodes, and this has only {cells[0]!r}")
@@ -109,9 +69,7 @@ def _attributes(cells: list[str], heading: list[str], reader: AttributeReader) -
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             raise InputError(f"cannot read {cells[0]!r} as a link's attributes") from None
     attributes = {}
-    for place, cell in enumerate(
-        re.sub(r"(?<=\d) (?=(?:[pnuµm]s|[MGT][bB]\S+)(?: |$))", "", " ".join(cells)).split(" ")
-    ):
+    for place, cell in enumerate(cells):
         column = heading[place] if place < len(heading) else ""
         if units.is_latency(cell):
             attributes["latency"] = cell
