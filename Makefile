@@ -33,6 +33,7 @@ benchmark: install
 	$(BIN)/python benchmarks/figures.py $(TRACES)
 	$(BIN)/python benchmarks/splitting.py
 	$(BIN)/python benchmarks/failures.py $(TRACES)
+	$(BIN)/python benchmarks/long_traces.py
 
 benchmark-baton: install
 	$(BIN)/python benchmarks/baton.py $(TRACES)

@@ -88,7 +88,7 @@ def demo(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Route a built-in workload, co-simulate a fabric's Verilog, and write a report."""
+    """Route, simulate, co-simulate and report, with no input."""
     with working() as progress:
         result = relayfab.demo(out, progress=progress)
     cosims = [each for each in (result.cosim, result.split) if each]
@@ -158,7 +158,7 @@ def route(
     json: Json = False,
     **flags: Any,
 ) -> None:
-    """The load on the busiest link under each policy, beside an ideal switch."""
+    """The busiest link under each policy, and an ideal switch's."""
     with working() as progress:
         result = relayfab.route(
             relayfab.Workload(trace, **given(flags, WORKLOAD)),
@@ -227,7 +227,7 @@ def cosim(
     json: Json = False,
     **flags: Any,
 ) -> None:
-    """The RTL in lockstep with the model: every port, every cycle, every bit."""
+    """The RTL in lockstep with the model, bit for bit."""
     with working() as progress:
         if timing_only:
             raise relayfab.InputError("cosim compares every bit, so it cannot be --timing-only")
@@ -291,7 +291,7 @@ def topology(
     json: Json = False,
     **flags: Any,
 ) -> None:
-    """A fabric's groups, its optical switches, their loss, and cost beside packet switches."""
+    """A fabric's groups, optical switches, loss and cost."""
     with working() as progress:
         result = relayfab.topology(
             topology,
@@ -358,7 +358,7 @@ def tools(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Show which simulators are found, or install them into the cache."""
+    """Find the simulators, or install them into the cache."""
     with working() as progress:
         found = relayfab.tools(install=install or (), progress=progress)
     if json:

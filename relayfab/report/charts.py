@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from relayfab.report.findings import Loads, Recording
@@ -129,5 +129,6 @@ def latency(recordings: Sequence[Recording]) -> Figure:
             axes.legend(loc="upper right", fontsize=8.5)
         axes.set(title=phase, xlabel="a token's latency, µs", ylabel="tokens")
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.margins(x=0, y=0.3)
     return figure

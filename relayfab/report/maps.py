@@ -21,6 +21,7 @@ Places = NDArray[np.float64]
 
 _MOST_SPRUNG_NODES = 300
 _MOST_NAMED_NODES = 64
+_LONGEST_INNER_NAME = 8
 _MOST_VECTOR_ARCS = 4096
 _PANELS_ACROSS = 3
 _ROLES = {"source": (BLUE, BLUE), "holds an expert": (GREEN, GREEN), "only relays": ("white", INK)}
@@ -31,7 +32,8 @@ def _on_a_circle(topology: Topology) -> bool:
     """Springs show the shape of a sparse fabric, but make a knot of an expander."""
     sparse = len(topology.arcs.tail) <= 4 * topology.nodes or topology.switches
     whole = (topology.group_of == 0).all()
-    return not (sparse and whole and 4 < topology.nodes <= _MOST_SPRUNG_NODES)
+    roomy = topology.switches or max(map(len, topology.names), default=0) <= _LONGEST_INNER_NAME
+    return not (sparse and whole and roomy and 4 < topology.nodes <= _MOST_SPRUNG_NODES)
 
 
 def places_of(topology: Topology) -> Places:
@@ -43,7 +45,9 @@ def places_of(topology: Topology) -> Places:
     lengths = topology.shares**-0.5  # nodes that fast links join draw together
     columns = (topology.arcs.tail, topology.arcs.head, lengths)
     graph.add_weighted_edges_from(zip(*(column.tolist() for column in columns), strict=True))
-    sprung = nx.kamada_kawai_layout(graph, pos=dict(enumerate(circle)))
+    # From a circle alone the springs tangle; the spectrum alone puts some nodes on one spot.
+    start = np.array(list(nx.spectral_layout(graph, weight=None).values())) + 0.05 * circle
+    sprung = nx.kamada_kawai_layout(graph, pos=dict(enumerate(start)))
     places = np.array([sprung[node] for node in graph])
     return places / np.hypot(*places.T).max()  # type: ignore[no-any-return]
 

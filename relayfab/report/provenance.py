@@ -30,8 +30,10 @@ def _call(name: str, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> 
 def _shown(value: Any) -> str:
     """What is too large to print is described."""
     if is_dataclass(value) and type(value).__name__ == "Workload":
-        own = {each.name: getattr(value, each.name) for each in fields(value)}
-        return _call("relayfab.Workload", (own.pop("trace"),), own)
+        defaults = {each.name: each.default for each in fields(value)}
+        own = {name: getattr(value, name) for name in defaults}
+        stated = {name: each for name, each in own.items() if each is not defaults[name]}
+        return _call("relayfab.Workload", (stated.pop("trace"),), stated)
     if isinstance(value, list | tuple) and len(value) <= 64:
         return f"[{', '.join(map(_shown, value))}]"
     if isinstance(value, str | PathLike):

@@ -67,6 +67,18 @@ def _simulate(settings: dict[str, Any]) -> Measures:
     }
 
 
+WORDS = {
+    "busiest_link": "copies on the busiest link",
+    "over_switch": "busiest link ÷ ideal switch",
+    "links_per_token": "links a token",
+    "network_us": "dispatch and combine, µs",
+    "block_us": "the whole block, µs",
+    "dispatch_efficiency": "dispatch: bound ÷ cycles",
+    "combine_efficiency": "combine: bound ÷ cycles",
+}
+"""For a plot's axis, where a measure's name is not enough."""
+
+
 class Command(NamedTuple):
     keys: dict[str, Any]
     """Each one's type."""

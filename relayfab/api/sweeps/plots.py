@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from relayfab.api.sweeps.commands import WORDS
 from relayfab.api.sweeps.config import Plan
 from relayfab.api.sweeps.jobs import Record
 from relayfab.api.sweeps.tables import Spread, brief_rows
@@ -87,4 +88,5 @@ def _plotted(plan: Plan, found: Sequence[Spread], measure: str) -> Section | Non
     if (panels := len({mark.panel for mark in marks})) > MOST_PANELS:
         warn(f"the plots show the first {MOST_PANELS} of {panels} panels; the tables have all")
     caption = "Each mark is a mean over seeds, with a whisker of one standard deviation."
-    return Section(measure, f"{measure} against {x}", caption, sweep_plot(marks, x, measure))
+    words = WORDS.get(measure, measure.replace("_", " "))
+    return Section(measure, f"{words.capitalize()}, by {x}", caption, sweep_plot(marks, x, words))
