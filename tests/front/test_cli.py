@@ -133,7 +133,7 @@ def test_verilog_names_its_files_and_top():
     ("line", "words"),
     [
         ("route missing.jsonl --topology ring:4", "missing.jsonl"),
-        ("route . --topology ring:4", "Is a directory"),
+        ("route . --topology ring:4", "which rank it is"),
         ("route uniform --topology islands", "not connected"),
         ("route uniform --topology ring:4 --policy switch", "minhop, static, baton"),
         ("route uniform --topology ring:8 --depth-limit 3", "less than the diameter, 4"),

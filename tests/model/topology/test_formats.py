@@ -49,6 +49,9 @@ FORMS = {
     "d3": json.dumps({"nodes": [{"name": name} for name in NAMES], "links": BY_PLACE}),
     "columns": "source,target,Latency (us),bandwidth_GBps\nNew York,gpu2,0.05,25\n"
     'gpu2,"New York",0.05,25\ngpu2,gpu10,1.5,3.125\n',
+    "any order": "gbps;to;latency_us;from\n"
+    + "200;gpu2;0,05;New York\n" * 2
+    + "25;gpu10;1,5;gpu2\n",
     "dictionaries": '"New York" gpu2 {"latency": "50ns", "gbps": 200}\n' * 2
     + "gpu2 gpu10 {'latency_ns': 1500, 'gbits_per_s': 25, 'colour': '#fff'}",
 }
@@ -150,6 +153,7 @@ def node_link(nodes, *links):
             graphml(nx.path_graph(3)).replace('target="2"', 'target="9"'),
             "node that it does not list",
         ),
+        ('u,v,latency_ns\na,b,"1,500"', "could mark thousands"),
         ("graph [\n node [ id 0 ]\n]", "DOT or GML"),
         ("router 0 node 0 router 1\nrouter 1 node 0 node 1\n", "node 0 is on 2 routers"),
         ("router 0 node 0 router 1\nrouter 1 nod 1\n", "line 2"),

@@ -80,7 +80,7 @@ class AttributeReader:
     def __init__(self, name: str, settings: LinkSettings) -> None:
         self._name, self._settings = name, settings
         self._units = {"latency": settings.latency_unit, "rate": settings.rate_unit}
-        self._assumed: dict[str, str] = {}
+        self._remarks: dict[str, str] = {}
         self._weights: set[str] = set()
 
     def read(self, attributes: Mapping[Any, Any]) -> tuple[float | None, float | None, str]:
@@ -100,6 +100,9 @@ class AttributeReader:
         )
         return latency, rate, str(attributes.get("kind") or "")
 
+    def ignore(self, column: str) -> None:
+        self._remarks[column] = f"ignoring the column {column!r}"
+
     @property
     def unnamed_quantity(self) -> str | None:
         given = [quantity for quantity, unit in self._units.items() if unit]
@@ -111,6 +114,8 @@ class AttributeReader:
         )
         if (number := real_number(str(value))) is None:
             return parse(str(value))
+        if re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", str(value)):
+            raise InputError(f"{name} is {value}, whose comma could mark thousands; leave it out")
         if not math.isfinite(number) or number < 0 or (quantity == "rate" and not number):
             raise InputError(f"{name} must be a number above 0, not {value!r}")
         unit = unit or self._units[quantity]
@@ -120,11 +125,11 @@ class AttributeReader:
                     f"{name} is {value}, with no unit: pass --{quantity}-unit, as in "
                     f"--{quantity}-unit {usual}"
                 )
-            self._assumed[name] = f"taking {name!r} to be in {usual} (--{quantity}-unit sets that)"
+            self._remarks[name] = f"taking {name!r} to be in {usual} (--{quantity}-unit sets that)"
         return number * parse(f"1 {unit or usual}")
 
     def finish(self) -> None:
-        for message in self._assumed.values():
+        for message in self._remarks.values():
             warn(f"{self._name}: {message}")
         if len(self._weights) > 1:
             warn(

@@ -54,8 +54,8 @@ def write_edge_list(path: Path, topology: Topology) -> None:
 
 
 def _ends(cells: list[str]) -> tuple[str, str]:
-    if len(cells) < 2:
-        raise InputError(f"a link needs two nodes, and this has only {cells[0]!r}")
+    if len(cells) < 2 or not all(cells[:2]):
+        raise InputError(f"a link needs two nodes, and this has only {max(cells[:2])!r}")
     u, v = (cell if (number := whole_number(cell)) is None else str(number) for cell in cells[:2])
     if u == v:
         raise InputError(f"a link joins node {u} to itself")
@@ -79,7 +79,9 @@ def _attributes(cells: list[str], heading: list[str], reader: AttributeReader) -
             attributes[column if column.lower() not in (UNNAMED, "kind") else column.lower()] = cell
         elif real_number(cell) is not None and reader.unnamed_quantity and len(cells) == 1:
             attributes[UNNAMED] = cell
-        elif cell and (not column or real_number(cell) is not None):
+        elif column and real_number(cell) is not None:
+            reader.ignore(column)
+        elif cell and not column:
             hint = "; --latency-unit or --rate-unit says which" * (real_number(cell) is not None)
             raise InputError(
                 f"after the two nodes, {cell!r} is neither a latency (200ns) nor a rate "
