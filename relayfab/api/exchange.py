@@ -12,7 +12,7 @@ from relayfab.api.runs.halved import HalvedRun
 from relayfab.api.runs.result import SimulationResult
 from relayfab_model.progress import Progress, silent
 from relayfab_model.spec.errors import InputError
-from relayfab_model.workload.workload import Workload
+from relayfab_model.workload.workload import ExactWorkload
 
 Rows = ArrayLike | Sequence[ArrayLike]
 """One table for all nodes, or a list with a table for each."""
@@ -56,7 +56,7 @@ def dispatch(
     topology: Fabric,
     num_experts: int,
     ranks: ArrayLike | None = None,
-    placement: File = "contiguous",
+    placement: File | ArrayLike = "contiguous",
     progress: Progress = silent,
     **options: Unpack[ExchangeOptions],
 ) -> Dispatched:
@@ -66,7 +66,7 @@ def dispatch(
     their `ranks`, or else are dealt to the nodes in blocks. Or give lists, a table for each node.
     """
     check_names(options, ExchangeOptions)
-    if placement == "balanced":
+    if isinstance(placement, str) and placement == "balanced":
         raise InputError("the balanced placement routes only half of the tokens; give a file")
     network, splits = timeless_network_for(topology, options, timed=True), None
     given = {"x": x, "topk_idx": topk_idx, "topk_weights": topk_weights}
@@ -92,7 +92,7 @@ def dispatch(
         for name, own in tables.items()
     }
     gates = whole.get("topk_weights")
-    workload = Workload(
+    workload = ExactWorkload(
         whole["topk_idx"],
         experts=num_experts,
         values="ids",

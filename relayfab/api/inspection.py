@@ -44,6 +44,8 @@ class TraceResult:
     """How many have tokens, if the trace says where tokens start."""
     gate_weights: bool
     """It has its own."""
+    ignored: tuple[str, ...]
+    """The keys, columns or arrays that were not read."""
     dense_layers: tuple[int, ...]
     by_layer: tuple[LayerSummary, ...]
     topk_idx: dict[int, NDArray[np.int32]]
@@ -81,6 +83,7 @@ def trace(
         skew=float(np.mean([each.skew for each in summaries])),
         ranks=len({rank for each in ranks.values() for rank in np.unique(each).tolist()}) or None,
         gate_weights=whole.weighted,
+        ignored=whole.ignored,
         dense_layers=tuple(layer.number for layer in whole.layers if is_dense(layer)),
         by_layer=summaries,
         topk_idx={layer.number: layer.experts for layer in layers},

@@ -24,6 +24,7 @@ class LinkOptions(TypedDict, total=False):
     link_rate: str | None
     latency_unit: str | None
     rate_unit: str | None
+    switches: str | None
 
 
 class RelayOptions(TypedDict, total=False):
@@ -98,7 +99,11 @@ class SimulateOptions(RunOptions, PictureOptions, total=False):
 def check_names(options: Mapping[str, object], allowed: type) -> None:
     """`**options` would otherwise swallow a misspelt name."""
     for name in sorted(options.keys() - allowed.__annotations__.keys()):
-        raise TypeError(f"unexpected keyword argument {name!r}")
+        # Imported here because it brings in SciPy, which the hardware does without.
+        from relayfab_model.workload.workload import Workload
+
+        advice = f"; write Workload(trace, {name}=…)" * (name in Workload.__annotations__)
+        raise TypeError(f"unexpected keyword argument {name!r}{advice}")
 
 
 def relay_options(options: Mapping[str, Any]) -> dict[str, int]:

@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 
 from relayfab.api.fitting import router_for
 from relayfab.api.options import Fabric, PictureOptions, RunOptions
-from relayfab.api.runs.findings import loads_of, recording_of
+from relayfab.api.runs.findings import loads_of, recording_of, summary_of
 from relayfab.api.runs.fixed import FixedRun
 from relayfab.api.runs.result import SimulationResult
 from relayfab.api.runs.routed import RouteResult, foremost, route_batches
@@ -123,7 +123,9 @@ class Pictures:
         with style.house_style():
             whole = page.Page(
                 title=f"{Path(batches.name).name} on {self._fabric}",
-                summary=_summary(result, batches.top_k),
+                summary=" ".join(
+                    [summary_of(result, batches.top_k), *map(sections.changes_in, recordings[-1:])]
+                ),
                 sections=[
                     *sections.routing_sections(loads),
                     *(sections.timing_sections(recordings) if recordings else ()),
@@ -137,17 +139,3 @@ class Pictures:
                 page.write_page(self._paths["report"], whole)
             if "figures" in self._paths:
                 page.save_figures(self._paths["figures"], whole)
-
-
-def _summary(result: RouteResult, top_k: int) -> str:
-    switches = f" ({result.switches} of them switches)" * bool(result.switches)
-    layers = f" in {result.layers} layers" * (result.layers > 1)
-    reuse = f" Each row of the trace is used {result.row_reuse:.3g} times." * (
-        result.row_reuse != 1
-    )
-    return (
-        f"{result.nodes} nodes{switches} and {len(result.links) // 2:,} links. {result.tokens:,} "
-        f"tokens{layers}, each choosing {top_k} of {result.experts} experts, make "
-        f"{result.deliveries:,} deliveries; the hottest node receives {result.hottest_node:.2f} "
-        f"times the mean.{reuse}"
-    )

@@ -83,6 +83,7 @@ LINKS: Flags = {
     "link_rate": (str, "Of links that do not state their own: 100Gb/s."),
     "latency_unit": (str, "Of the latencies that a topology file gives as bare numbers, as ns."),
     "rate_unit": (str, "The same for its rates, as Gb/s or GB/s."),
+    "switches": (str, "The nodes of a topology file that only relay, as 'nvswitch*,ib'."),
 }
 PICTURES: Flags = {
     "report": (Path, "Write an HTML page with every picture."),

@@ -24,6 +24,7 @@ def show_trace(result: "TraceResult") -> None:
         "ranks": str(result.ranks or "none, so rows are dealt to nodes in blocks"),
         "gates": "the trace's own" if result.gate_weights else "none, so each is 1 ÷ k",
         "skew": f"a layer's hottest expert takes {result.skew:.2f} times the mean, on average",
+        "ignored": ", ".join(result.ignored) or "nothing",
     }
     print("\n".join(printable(f"{name:8} {fact}") for name, fact in facts.items()), end="\n\n")
     if len(layers) > _LAYERS_SHOWN:

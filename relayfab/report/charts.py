@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
-from relayfab.report.findings import Loads, Recording
+from relayfab.report.findings import Loads, Recording, copies_text
 from relayfab.report.style import BLUE, GREY, INK, RED, WIDTH_INCHES, colours_of, label
 from relayfab_model.relay.history import History
 
@@ -24,14 +24,14 @@ def policy_bars(loads: Loads) -> Figure:
     axes, colours, switch = figure.subplots(), colours_of(names), loads.busiest["switch"]
     bars = axes.barh(range(len(names)), heights, 0.68, color=[colours[name] for name in names])
     texts = [
-        f"{each:,.0f}" + f"  ({each / (switch or 1):.2f} × switch)" * bool(switch)
+        copies_text(each) + f"  ({each / (switch or 1):.2f} × switch)" * bool(switch)
         for each in heights
     ]
-    axes.bar_label(bars, texts, padding=5, bbox={"fc": "white", "ec": "none", "pad": 1}, zorder=4)
+    axes.bar_label(bars, texts, padding=5, bbox={"fc": "white", "ec": "none", "pad": 2}, zorder=4)
     limits = (("lower bound", loads.lower_bound, "-"), ("all-seeing router", loads.all_seeing, ":"))
     for name, limit, dashes in limits:
         if limit is not None:
-            axes.axvline(limit, color=INK, ls=dashes, lw=1.2, label=f"{name}, {limit:,.0f}")
+            axes.axvline(limit, color=INK, ls=dashes, lw=1.2, label=f"{name}, {copies_text(limit)}")
     axes.set_yticks(
         range(len(names)), ["ideal switch" if name == "switch" else label(name) for name in names]
     )

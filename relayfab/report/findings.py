@@ -55,3 +55,12 @@ class Recording:
 
     def microseconds(self, cycles: float | NDArray[np.integer]) -> NDArray[np.float64]:
         return np.asarray(np.multiply(cycles, self.cycle_ns / 1000), np.float64)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def copies_text(load: float) -> str:
+    """A small load keeps its fraction, or its ratio to another would look wrong."""
+    return f"{load:,.0f}" if load >= 1000 or load == int(load) else f"{load:.1f}"

@@ -5,9 +5,10 @@ from typing import Any
 
 import networkx as nx
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Normalize
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import NDArray
@@ -24,6 +25,7 @@ _MOST_NAMED_NODES = 64
 _LONGEST_INNER_NAME = 8
 _MOST_VECTOR_ARCS = 4096
 _PANELS_ACROSS = 3
+_COLOURS = ListedColormap(colormaps["magma_r"](np.linspace(0.1, 1, 256)))  # less its palest
 _ROLES = {"source": (BLUE, BLUE), "holds an expert": (GREEN, GREEN), "only relays": ("white", INK)}
 """Each one's fill and edge."""
 
@@ -106,7 +108,7 @@ def load_map(loads: Loads, places: Places) -> Figure:
             list(halves[order]),
             array=load[order],
             norm=scale,
-            cmap="magma_r",
+            cmap=_COLOURS,
             linewidths=thickest * (0.3 + 0.7 * scale(load[order])),
             rasterized=len(load) > _MOST_VECTOR_ARCS,
         )

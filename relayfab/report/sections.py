@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from relayfab.report import charts, maps
-from relayfab.report.findings import Loads, Recording
+from relayfab.report.findings import Loads, Recording, copies_text, counted
 from relayfab.report.page import Section, Table
 
 
@@ -13,7 +13,7 @@ def routing_sections(loads: Loads) -> Iterator[Section]:
     rows = [
         [
             name,
-            f"{loads.busiest[name]:,.0f}",
+            copies_text(loads.busiest[name]),
             f"{loads.busiest[name] / switch:.2f}" if switch else "-",
             f"{copies.sum() / loads.tokens:.1f}",
         ]
@@ -46,10 +46,19 @@ def routing_sections(loads: Loads) -> Iterator[Section]:
             "tree",
             "One token's tree",
             f"Token {tree.token:,} of layer {tree.layer}, under {tree.policy}. It takes "
-            f"{len(tree.nodes) - 1} links to reach its experts on {sum(tree.delivers[1:])} other "
-            "nodes, and their outputs come back the same way.",
+            f"{counted(len(tree.nodes) - 1, 'link')} to reach its experts on "
+            f"{counted(sum(tree.delivers), 'other node')}, and their outputs come back "
+            "the same way.",
             maps.tree_map(topology, places, tree),
         )
+
+
+def changes_in(recording: Recording) -> str:
+    return " ".join(
+        f"Reconfigured for {cause}, from {recording.microseconds(dark):,.1f} to "
+        f"{recording.microseconds(resumed):,.1f} µs."
+        for cause, dark, resumed in recording.changes
+    )
 
 
 def timing_sections(recordings: Sequence[Recording]) -> Iterator[Section]:

@@ -37,6 +37,8 @@ def load_topology(
     if isinstance(description, nx.Graph):
         sketch = read_graph(description, settings)
     elif isinstance(description, str) and family in _EXAMPLES and not Path(description).is_file():
+        if settings.switches:
+            raise InputError(f"--switches applies to a file or a graph, not to {description}")
         return from_edges(*_generate(family, arguments), **medium)  # type: ignore[arg-type]
     elif Path(description).exists():
         sketch = _read(str(description), read_text(Path(description)), settings)

@@ -27,9 +27,9 @@ def checked(trace: Trace, hints: Hints) -> Trace:
     count = trace.experts if hints.experts is None else hints.experts
     if count is not None:
         check_range("experts", count, 1, MAX_EXPERTS)
-    layers = _without_warmup(
-        name, [_valid(trace, each, count, hints) for each in trace.layers], hints
-    )
+    layers = [_valid(trace, each, count, hints) for each in trace.layers]
+    if trace.is_log:
+        layers = _without_warmup(name, layers, hints)
     if count is None:
         count = max(1, 1 + max(int(each.experts.max()) for each in layers))
         padding = f"; if {count - 1} means no expert, pass --padding-id" * (count == MAX_EXPERTS)
@@ -49,7 +49,7 @@ def layers_to_run(trace: Trace, layer: int | None, top_k: int | None) -> tuple[L
             listed = f"{numbers[0]} to {numbers[-1]}" if len(numbers) > 8 else str(numbers)[1:-1]
             raise InputError(f"{name} has no layer {layer}; its layers are {listed}")
         layers = [layers[numbers.index(layer)]]
-    dense = [each.number for each in layers if is_dense(each)]
+    dense = [each.number for each in layers if trace.is_log and is_dense(each)]
     if len(dense) == len(layers):
         raise InputError(
             f"{name}: layer {str(dense)[1:-1]} is all zeros, so dense; nothing to route"

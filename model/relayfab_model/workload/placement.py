@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,12 +54,15 @@ def _listed(text: str) -> object:
     return document[names[0]] if names else document
 
 
-def read_placement(path: Path) -> NDArray[np.int64]:
-    """The expert in each replica: [replicas] for all layers, or [layers, replicas]."""
-    if not path.exists():
+def placement_table(given: Any) -> NDArray[np.int64]:
+    """From a file or an array, the expert in each replica: [replicas], or [layers, replicas]."""
+    path = Path(given) if isinstance(given, str | PathLike) else None
+    if path and not path.exists():
         raise InputError(f"the placement {str(path)!r} is not a file or one of {', '.join(RULES)}")
     try:
-        table = read_array(path) if is_array(path) else np.array(_listed(read_text(path)))
+        if path:
+            given = read_array(path) if is_array(path) else _listed(read_text(path))
+        table = np.array(given)
     except InputError:
         raise
     except (ValueError, RecursionError):
@@ -65,7 +70,7 @@ def read_placement(path: Path) -> NDArray[np.int64]:
     whole = table.dtype.kind in "iuf" and (abs(table) < 2**31).all() and not (table % 1).any()
     if not whole or table.ndim not in (1, 2) or not table.size:
         raise InputError(
-            f"{path} must be JSON or .npy that lists the expert in each slot, "
+            f"{path or 'a placement'} must be JSON or .npy that lists the expert in each slot, "
             "as [slots] or [layers, slots]"
         )
     return table.astype(np.int64)

@@ -64,6 +64,10 @@ class Trace:
     """What the file was taken for, in words."""
     weighted: bool = False
     """The gates are the file's, and not 1 ÷ k."""
+    ignored: tuple[str, ...] = ()
+    """The keys, columns or arrays that were not read."""
+    is_log: bool = True
+    """It may have dense layers and warm-up rows, which are not traffic."""
 
 
 def equal_gates(experts: NDArray[Any]) -> NDArray[np.float32]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.spec.parameters import check_range, flag
@@ -28,7 +28,7 @@ from relayfab_model.workload.placement import (
     Placement,
     place_by_rule,
     place_by_table,
-    read_placement,
+    placement_table,
     rows_by_layer,
 )
 from relayfab_model.workload.readers.arrays import trace_from_array
@@ -56,7 +56,7 @@ class Workload:
     tokens_per_node: int | None = None
     layer: int | None = None
     resample: str = "independent"
-    placement: str | PathLike[str] = "contiguous"
+    placement: str | PathLike[str] | ArrayLike = "contiguous"
     padding_id: int | None = None
     zipf_exponent: float | None = None
     expert_groups: int | None = None
@@ -70,6 +70,10 @@ class Workload:
     drop_warmup: bool | None = None
     gates: NDArray[Any] | None = None
     ranks: NDArray[Any] | None = None
+
+
+class ExactWorkload(Workload):
+    """Of an array whose every row is traffic, even if all are zeros or alike."""
 
 
 Traffic = Workload | str | PathLike[str] | NDArray[Any]
@@ -96,7 +100,8 @@ def recorded_trace(workload: Workload) -> Trace:
         gates, ranks = (None if each is None else np.asarray(each) for each in beside)
     except (TypeError, ValueError) as error:
         raise InputError(f"the trace is not an array: {error}") from None
-    return checked(trace_from_array("the trace", values, hints, gates, ranks), hints)
+    trace = trace_from_array("the trace", values, hints, gates, ranks)
+    return checked(replace(trace, is_log=not isinstance(workload, ExactWorkload)), hints)
 
 
 class Batches:
@@ -107,6 +112,8 @@ class Batches:
         workload = as_workload(workload)
         self._workload, self._topology, self._seed = workload, topology, seed
         self._nodes = len(members(topology))
+        given = workload.placement
+        self._rule = rule = given if isinstance(given, str) and given in RULES else None
         self._check_options()
         self._numbers = [0]
         self.name = (
@@ -120,12 +127,11 @@ class Batches:
             self._resample_to = workload.tokens_per_node
             self._layers, self.experts = self._recorded()
         self._histories: tuple[Layer, ...] = ()
-        if workload.placement == "balanced":
+        if rule == "balanced":
             self._histories, self._layers = zip(*map(halves, self._layers), strict=True)
             if kind not in ("uniform", "zipf") and not self._resample_to:
                 warn("--placement balanced is made from half of the rows, and routes only the rest")
-        rule = workload.placement if workload.placement in RULES else None
-        self._table = None if rule else read_placement(Path(workload.placement))
+        self._table = None if rule else placement_table(given)
         self._rows = {} if self._table is None else rows_by_layer(self._table, self._numbers)
         nodes = max(len(topology.hosts(group)) for group in topology.groups)
         if rule == "contiguous" and self.experts < nodes:
@@ -136,9 +142,7 @@ class Batches:
 
     def _check_options(self) -> None:
         workload = self._workload
-        if not isinstance(workload.placement, str | PathLike):
-            raise InputError(f"a placement is a file or one of {', '.join(RULES)}")
-        if workload.placement != "balanced":
+        if self._rule != "balanced":
             self._refuse("any placement but balanced", "spare_replicas")
         if (workload.expert_groups is None) != (workload.groups_per_token is None):
             raise InputError("--expert-groups and --groups-per-token go together, as 8 and 4")
@@ -165,9 +169,7 @@ class Batches:
         experts = 256 if workload.experts is None else workload.experts
         limit = (workload.expert_groups, workload.groups_per_token)
         layer = synthetic_layer(
-            self._nodes
-            * (workload.tokens_per_node or 256)
-            * (1 + (workload.placement == "balanced")),
+            self._nodes * (workload.tokens_per_node or 256) * (1 + (self._rule == "balanced")),
             experts=experts,
             top_k=min(8, experts) if workload.top_k is None else workload.top_k,
             exponent=float(zipf) if workload.zipf_exponent is None else workload.zipf_exponent,
@@ -224,7 +226,7 @@ class Batches:
             spares = self._workload.spare_replicas
             history = self._histories[index]
             return place_balanced(history, self.experts, group, 1 if spares is None else spares)
-        return place_by_rule(str(self._workload.placement), self.experts, group)
+        return place_by_rule(str(self._rule), self.experts, group)
 
     def batch(self, index: int, topology: Topology) -> Batch:
         """`topology` has the same nodes as the first, in any groups."""

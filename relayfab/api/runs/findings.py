@@ -7,7 +7,7 @@ import numpy as np
 from relayfab.api.runs.result import SimulationResult
 from relayfab.api.runs.routed import RouteResult, foremost
 from relayfab.api.runs.run import Run
-from relayfab.report.findings import Loads, Recording, TokenTree
+from relayfab.report.findings import Loads, Recording, TokenTree, counted
 from relayfab_model.optical.network import Network
 from relayfab_model.routing.policies import Policy
 from relayfab_model.routing.router import Router
@@ -81,3 +81,28 @@ def recording_of(run: Run, result: SimulationResult) -> Recording:
             if each.resumed_cycle > 0
         ),
     )
+
+
+def summary_of(result: RouteResult, top_k: int) -> str:
+    fabric = f"{result.nodes} nodes" + f" ({result.switches} of them switches)" * bool(
+        result.switches
+    )
+    if len(result.groups) > 1:
+        fabric += f", in groups of {' + '.join(str(len(each.nodes)) for each in result.groups)},"
+    sentences = [
+        f"{fabric} and {counted(len(result.links) // 2, 'working link')}.",
+        f"{counted(result.tokens, 'token')} in {counted(result.layers, 'layer')}, each choosing "
+        f"{top_k} of {result.experts} experts; the hottest node receives "
+        f"{result.hottest_node:.2f} times the mean.",
+    ]
+    if result.row_reuse != 1:
+        sentences.append(f"Each row of the trace is used {result.row_reuse:.3g} times.")
+    if damage := result.damage:
+        dead, dark = len(damage.vacant_nodes), len(damage.dark_links)
+        sentences.append(
+            f"Loads are for what the failures leave: {counted(dead, 'dead node')}, "
+            f"{counted(dark, 'other dark link')} and "
+            f"{counted(len(damage.repaired_nodes), 'spare')} "
+            "in use."
+        )
+    return " ".join(sentences)

@@ -70,6 +70,9 @@ class Run:
             raise InputError(
                 "--timing-only carries no values, so it takes no activations, gradients or experts"
             )
+        for name in ("expert", "expert_backward"):
+            if (function := options.get(name)) is not None and not callable(function):
+                raise InputError(f"`{name}` must be one function, whose first argument is the id")
         seed = options.get("seed") or 0
         self.network, self._progress = network, progress
         self.policy = check_policy(options.get("policy") or DEFAULT_POLICY)

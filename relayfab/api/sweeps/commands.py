@@ -19,6 +19,7 @@ _WORKLOAD: dict[str, Any] = {
 _ROUTING: dict[str, Any] = {
     **dict.fromkeys(["topology", "policy", "link_weights", "training"], str),
     **dict.fromkeys(["link_latency", "link_rate", "latency_unit", "rate_unit"], str),
+    "switches": str,
     **dict.fromkeys(["seed", "depth_limit", "spares"], int),
     "fail": list[str],
     "retrain": bool,

@@ -99,7 +99,13 @@ def _plan(file: _File, folder: Path, text: str) -> Plan:
     if (count := math.prod(map(len, grid.values()))) > MAX_POINTS:
         raise InputError(f"the grid has {count:,} points; the limit is {MAX_POINTS:,}")
     used = {key for entries in grid.values() for entry in entries for key in entry}
-    command = file.command or ("route" if used <= COMMANDS["route"].keys.keys() else "simulate")
+    measures = [file.plot.y] if isinstance(file.plot.y, str) else file.plot.y or []
+    route, simulate = COMMANDS["route"], COMMANDS["simulate"]
+    timed = (used - route.keys.keys()) | (used & {"link_latency"})
+    timed |= set(measures) & (set(simulate.measures) - set(route.measures))
+    command = file.command or ("simulate" if timed else "route")
+    if {"lower_bound", "all_seeing"} & set(measures) and command == "route":
+        grid.setdefault("bounds", [{"bounds": True}])
     if command not in COMMANDS:
         raise _unknown("command", command, COMMANDS)
     for key in sorted(used - COMMANDS[command].keys.keys()):
@@ -112,8 +118,7 @@ def _plan(file: _File, folder: Path, text: str) -> Plan:
     points = [_point(grid, entries) for entries in itertools.product(*grid.values())]
     if file.plot.x is not None and file.plot.x not in (axes or grid):
         raise _unknown("axis to plot", file.plot.x, axes or grid)
-    measures = [file.plot.y] if isinstance(file.plot.y, str) else file.plot.y
-    for measure in (each for each in measures or () if each not in COMMANDS[command].measures):
+    for measure in (each for each in measures if each not in COMMANDS[command].measures):
         raise _unknown("measure to plot", measure, COMMANDS[command].measures)
     out = None if file.out is None else folder / file.out
     return Plan(

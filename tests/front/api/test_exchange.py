@@ -76,3 +76,8 @@ def test_outputs_of_the_wrong_shape_are_refused():
     sent = relayfab.dispatch(X, IDS, **FABRIC)
     with pytest.raises(relayfab.InputError, match="node 2 received"):
         relayfab.combine([x[: len(x) - (node == 2)] for node, x in enumerate(sent.x)], sent.handle)
+
+
+def test_a_placement_can_be_an_array_and_no_row_is_taken_for_a_dense_layer():
+    sent = relayfab.dispatch(X, IDS * 0, placement=np.arange(EXPERTS)[::-1], **FABRIC)
+    assert [len(rows) for rows in sent.x] == [0, 0, 0, len(X)]

@@ -22,7 +22,11 @@ def test_lists_multiply_and_a_table_sets_several_keys(write):
         ["node:1"],
         "zipf top_k=3",
     )
-    assert read_plan(write("s.toml", GRID + "cells = [20, 40]")).command == "simulate"
+    for more in ("cells = [20, 40]", 'link_latency = ["1us"]', '[plot]\ny = "network_us"'):
+        assert read_plan(write("s.toml", GRID + more)).command == "simulate"
+    assert (
+        read_plan(write("s.toml", GRID + '[plot]\ny = "lower_bound"')).points[0].settings["bounds"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,8 @@ FORMS = {
     "any order": "gbps;to;latency_us;from\n"
     + "200;gpu2;0,05;New York\n" * 2
     + "25;gpu10;1,5;gpu2\n",
+    "pandas": ",src_gpu,dst_gpu,nvlink_gbps,link_latency\n0,New York,gpu2,200,50ns\n"
+    "1,New York,gpu2,200,50ns\n2,gpu2,gpu10,25,1.5us\n",
     "dictionaries": '"New York" gpu2 {"latency": "50ns", "gbps": 200}\n' * 2
     + "gpu2 gpu10 {'latency_ns': 1500, 'gbits_per_s': 25, 'colour': '#fff'}",
 }
@@ -79,11 +81,13 @@ def test_a_graph_in_memory_and_its_files_are_numbered_alike(write):
         assert load_topology(source).links == load_topology("mesh:3x11").links
 
 
-def test_switches_come_last(write):
-    star = nx.star_graph(["a-switch", "x", "y"])
-    star.nodes["a-switch"]["kind"] = "switch"
-    topology = load_topology(star)
-    assert (topology.names, topology.accelerators) == (("x", "y", "a-switch"), 2)
+@pytest.mark.parametrize("mark", [{"kind": "switch"}, {"switch": True}, {"Role": "Spine"}, None])
+def test_switches_come_last(write, mark):
+    star = nx.star_graph(["a-hub", "x", "y"])
+    star.nodes["a-hub"].update(mark or {})
+    source = star if mark else write("star", "a-hub x\na-hub y\n")
+    topology = load_topology(source, LinkSettings(switches=None if mark else "*hub"))
+    assert (topology.names, topology.accelerators) == (("x", "y", "a-hub"), 2)
 
 
 def test_anynet_routers_with_one_node_are_accelerators(write):
@@ -122,6 +126,11 @@ def test_a_bare_number_takes_its_unit_from_a_flag(write, content):
     ("source", "message"),
     [
         (nx.cycle_graph(3, nx.DiGraph), "each is taken to carry both ways"),
+        (nx.cycle_graph(["a", "b", "switch0"]), "--switches"),
+        (
+            nx.Graph([(0, 1, {"lanes": 4}), (1, 2, {"lanes": 8}), (0, 2)]),
+            "ignoring the links' 'lanes'",
+        ),
         (nx.cycle_graph([1, 2, 3]), "numbers its nodes from 1"),
         (nx.Graph([(0, 1, {"gbps": 100}), (1, 2), (0, 2)]), "some links no rate"),
         (nx.Graph([(u, v, {"capacity": 100}) for u, v in ((0, 1), (1, 2), (0, 2))]), "in Gb/s"),

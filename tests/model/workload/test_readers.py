@@ -106,6 +106,14 @@ UNWEIGHTED = {
         {},
     ),
     "numpy's list": (table("layer,experts", lambda t, n: [n, f'"{list(IDS[t, n])}"']), {}),
+    "token text": (
+        table("text,layer,expert_0,expert_1", lambda t, n: [("#", "##ing", "a")[n], n, *IDS[t, n]])
+        + "\n# a,1,2,3\n#0,1,2,3",
+        {},
+    ),
+    "savetxt": (table("# layer,expert_0,expert_1", lambda t, n: [n, *IDS[t, n]]), {}),
+    "# for an index": (table("#,layer,expert_0,expert_1", lambda t, n: [t, n, *IDS[t, n]]), {}),
+    "npz, layers first": (npz(ids=IDS.swapaxes(0, 1), num_layers=LAYERS), {}),
     "from one": (table("layer,e1,e2", lambda t, n: [n, *IDS[t, n] + 1]), {"first_id": 1}),
     "rank for slot": (
         "token,layer,rank,expert\n"
@@ -145,6 +153,12 @@ WEIGHTED = {
     "router_logits": (lines([{"router_logits": LOGITS.swapaxes(0, 1)}]), {"top_k": K}),
     "gate matrix": (table(BY_EXPERT, lambda t, n: [n, *DENSE[t, n]]), {"experts": None}),
     "blank gates": (table(BY_EXPERT, lambda t, n: [n, *(g or "" for g in DENSE[t, n])]), {}),
+    "gates from one": (
+        table(
+            "layer," + ",".join(f"e{e + 1}" for e in range(EXPERTS)), lambda t, n: [n, *DENSE[t, n]]
+        ),
+        {"first_id": 1},
+    ),
     "logit columns": (
         table("layer," + columns("logit_{}", EXPERTS), lambda t, n: [n, *LOGITS[t, n]]),
         {"top_k": K},
@@ -268,6 +282,7 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(write, content, flag, 
         (npy(LOGITS[:, 0, :5]), {"top_k": K}, "5 in all, but --experts is 8"),
         (npy(LOGITS[:, 0] * np.nan), {"top_k": K}, "not finite"),
         (npz(ids=IDS, weights=GATES[:2]), {}, "gate weights must be numbers of shape"),
+        (npz(step_0=IDS[0], step_1=IDS[1]), {}, "not a layer's"),
         (b"\x80\x04K\x01.", {}, "is a pickle"),
         ('{"routed_experts": "not base64!"}', {}, "not base64"),
         ("experts\n[1 2]\n[3 x]\n", {}, "line 3: .* not 'x'"),
@@ -293,9 +308,32 @@ def test_a_size_past_the_limit_is_refused_from_the_header_alone(write):
         read(path)
 
 
-def test_a_rank_that_may_be_a_slot_draws_a_warning(write):
-    with pytest.warns(InputWarning, match="pass --top-k"):
-        assert read(write("t.csv", UNWEIGHTED["rank for slot"][0])).top_k == 1
+@pytest.mark.parametrize(
+    ("content", "hints", "message"),
+    [
+        (UNWEIGHTED["rank for slot"][0], {}, "pass --top-k"),
+        ("layer,expert_0,expert_1,expert_2,expert_3\n0,3,1,2,2\n", {}, "counts by expert"),
+        ("token_id,expert\n7,1\n7,2\n7,3\n7,4\n9,5\n9,6\n", {}, "twice the rows"),
+        ("0,1\n5,3\n", {"values": "ids"}, "if it is a header"),
+        ('{"device": 3, "topk_ids": [1]}', {}, "ignoring 'device'"),
+        (npy(np.ones((2, 200, 1), int)), {}, "--first-axis layers"),
+        (npz(*LOGITS.swapaxes(0, 1)), {"top_k": K}, "3 unnamed arrays for layers"),
+        (
+            lines([{"prompt_tokens": 4, "completion_tokens": 3, "routed_experts": b64(RAW)}]),
+            {"layers": 2, "top_k": K},
+            "another number of tokens",
+        ),
+    ],
+    ids=range(8),
+)
+def test_a_reading_that_may_be_wrong_draws_a_warning(write, content, hints, message):
+    with pytest.warns(InputWarning, match=message):
+        read(write("trace", content), **hints)
+
+
+def test_a_pivot_tables_columns_name_their_experts(write):
+    trace = read(write("t.csv", "text,expert_0,expert_2,expert_5,expert_7\na,0.6,0,0.4,0\n"))
+    assert (trace.topk_idx[0].tolist(), trace.ignored) == ([[0, 5]], ("text",))
 
 
 def megatron(rank, **more):
@@ -318,13 +356,21 @@ def megatron(rank, **more):
             for r in range(3)
             for n in range(LAYERS)
         },
+        {
+            f"topk_{k}_gpu{r}.npy": npy(v[2 * r :][:2])
+            for r in range(3)
+            for k, v in (("idx", IDS), ("weights", GATES))
+        },
+        {f"L{n}/rank_{r}.npy": npy(IDS[2 * r :][:2, n]) for r in range(3) for n in range(LAYERS)},
     ],
-    ids=["megatron", "by rank", "by rank and layer"],
+    ids=["megatron", "by rank", "by rank and layer", "weights beside", "nested"],
 )
 def test_a_folder_has_a_file_for_each_rank(write, tmp_path, files):
     for name, content in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         write(name, content)
     trace = read(tmp_path)
+    assert trace.gate_weights == any("weights" in name for name in files)
     assert stacked(trace.topk_idx).tolist() == IDS.tolist()
     assert stacked(trace.token_ranks)[:, 0].tolist() == [0, 0, 1, 1, 2, 2]
 

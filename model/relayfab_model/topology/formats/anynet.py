@@ -22,6 +22,8 @@ def is_anynet(text: str) -> bool:
 
 def read_anynet(name: str, text: str, settings: LinkSettings) -> Sketch:
     """A router with one node is an accelerator. Any other is a switch, with links to its nodes."""
+    if settings.switches:
+        raise InputError(f"--switches does not apply to {name}, whose routers say which they are")
     cycles = _directions(name, text)
     pairs = sorted({(min(pair), max(pair)) for pair in cycles})
     homes = {node: router for node, router in pairs if node[0] == "node"}

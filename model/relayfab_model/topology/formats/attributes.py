@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +15,12 @@ from relayfab_model.topology.graph import DEFAULT_GBITS_PER_S, DEFAULT_LATENCY_N
 
 UNNAMED = "weight"
 """NetworkX's name for a number that could be anything, as one after two nodes in a list could."""
-_LATENCY = re.compile(r"(?:link)?(?:latency|delay)(?:in)?(ps|ns|us|ms)?", re.IGNORECASE)
+_LATENCY = re.compile(r".*?(?:latency|delay)(?:in)?(ps|ns|us|ms)?", re.IGNORECASE)
+_RATE_WITH_UNIT = re.compile(r".*?([mgtMGT])(b|B|(?i:bits?|bytes?))(?i:ps|pers|s)")
 _RATE = re.compile(
-    r"(?i:(?:link)?(?:rate|bandwidth|bw|capacity|speed)?(?:in)?)"
-    r"(?:([mgtMGT])(b|B|(?i:bits?|bytes?))(?i:ps|pers|s))?"
+    r"(?:link|data|line)?(?:rate|speed)|.*(?:bandwidth|bw|capacity|throughput)", re.IGNORECASE
 )
+_NEVER_A_RATE = ("id", "key", "source", "target", "index", "kind")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,8 @@ class LinkSettings:
     link_rate: str | None = None
     latency_unit: str | None = None
     rate_unit: str | None = None
+    switches: str | None = None
+    """Patterns for the names of nodes that only relay, parted by commas."""
     flit_bits: int | None = None
     timed: bool = True
     """False where only the ratios of rates matter, so that a missing unit can be assumed."""
@@ -56,22 +60,18 @@ class LinkSettings:
         return (self.flit_bits or DEFAULTS["flit_bits"]) / self.gbits_per_s
 
 
-def is_attribute(name: str) -> bool:
-    return name.lower() in (UNNAMED, "kind") or _quantity_and_unit(name) is not None
-
-
 def _quantity_and_unit(name: str) -> tuple[str, str | None] | None:
     plain = re.sub(r"[\W_]", "", name.replace("µ", "u"))
     if plain == "LinkSpeedRaw":  # the Internet Topology Zoo's
         return "rate", "b/s"
     if match := _LATENCY.fullmatch(plain):
         return "latency", match[1] and match[1].lower()
-    if (match := _RATE.fullmatch(plain)) and plain.lower() not in ("", "link", "in"):
-        if not match[1] or re.search(r"(?:[mgt]bs|[MGT]BP?S)$", plain):  # bits, or bytes?
-            return "rate", None
-        in_bytes = match[2] == "B" or match[2].lower().startswith("byte")
-        return "rate", f"{match[1].upper()}{'B' if in_bytes else 'b'}/s"
-    return None
+    if not (match := _RATE_WITH_UNIT.fullmatch(plain)):
+        return ("rate", None) if _RATE.fullmatch(plain) else None
+    if re.search(r"(?:[mgt]bs|[MGT]BP?S)$", plain):  # bits, or bytes?
+        return "rate", None
+    in_bytes = match[2] == "B" or match[2].lower().startswith("byte")
+    return "rate", f"{match[1].upper()}{'B' if in_bytes else 'b'}/s"
 
 
 class AttributeReader:
@@ -81,27 +81,29 @@ class AttributeReader:
         self._name, self._settings = name, settings
         self._units = {"latency": settings.latency_unit, "rate": settings.rate_unit}
         self._remarks: dict[str, str] = {}
-        self._weights: set[str] = set()
+        self._unread: dict[str, set[str]] = defaultdict(set)
+        self._rated: set[bool] = set()
 
     def read(self, attributes: Mapping[Any, Any]) -> tuple[float | None, float | None, str]:
         """In ns and Gb/s."""
         stated: dict[str, list[tuple[str, Any, str | None]]] = {"latency": [], "rate": []}
-        for name, value in attributes.items():
-            if value not in (None, "") and (meaning := _quantity_and_unit(str(name))):
+        given = {str(name): value for name, value in attributes.items() if value not in (None, "")}
+        for name, value in given.items():
+            if meaning := _quantity_and_unit(name):
                 stated[meaning[0]].append((name, value, meaning[1]))
-        if (weight := attributes.get(UNNAMED)) not in (None, ""):
+            elif name not in (UNNAMED, *_NEVER_A_RATE) and str(value)[0].isdigit():
+                self._unread[name].add(str(value))
+        if UNNAMED in given:
             if (quantity := self.unnamed_quantity) and not stated[quantity]:
-                stated[quantity].append((UNNAMED, weight, None))
+                stated[quantity].append((UNNAMED, given[UNNAMED], None))
             else:
-                self._weights.add(repr(weight))
+                self._unread[UNNAMED].add(str(given[UNNAMED]))
+        self._rated.add(bool(stated["rate"]))
         latency, rate = (
             self._value(quantity, *min(found, key=lambda each: each[2] is None)) if found else None
             for quantity, found in stated.items()
         )
         return latency, rate, str(attributes.get("kind") or "")
-
-    def ignore(self, column: str) -> None:
-        self._remarks[column] = f"ignoring the column {column!r}"
 
     @property
     def unnamed_quantity(self) -> str | None:
@@ -128,11 +130,20 @@ class AttributeReader:
             self._remarks[name] = f"taking {name!r} to be in {usual} (--{quantity}-unit sets that)"
         return number * parse(f"1 {unit or usual}")
 
-    def finish(self) -> None:
+    def finish(self, *, in_columns: bool = True) -> None:
+        """Outside columns, it is usual to give the rates of only a few links."""
         for message in self._remarks.values():
             warn(f"{self._name}: {message}")
-        if len(self._weights) > 1:
-            warn(
-                f"{self._name}: ignoring the links' weights; if they are rates pass --rate-unit, "
-                "and if latencies --latency-unit"
+        for name in (name for name, values in self._unread.items() if len(values) > 1):
+            advice = (
+                "pass --rate-unit or --latency-unit"
+                if name == UNNAMED
+                else "call it gbps or latency_ns"
             )
+            warn(
+                f"{self._name}: ignoring the links' {name!r}; "
+                f"if it is a rate or a latency, {advice}"
+            )
+        if in_columns and len(self._rated) > 1 and self._settings.link_rate is None:
+            rate = self._settings.gbits_per_s
+            warn(f"{self._name} gives some links no rate; they get {rate:g}Gb/s (--link-rate)")

@@ -12,10 +12,14 @@ from relayfab_model.topology.formats.attributes import (
     UNNAMED,
     AttributeReader,
     LinkSettings,
-    is_attribute,
 )
 from relayfab_model.topology.formats.rows import below_heading, rows_of
-from relayfab_model.topology.formats.sketch import Sketch, unmatched, warn_of_renumbering
+from relayfab_model.topology.formats.sketch import (
+    Sketch,
+    switches_among,
+    unmatched,
+    warn_of_renumbering,
+)
 from relayfab_model.topology.graph import MAX_LINKS, Edge, Topology, check_size
 
 FORMAT_VERSION = 1
@@ -35,15 +39,22 @@ def read_edge_list(name: str, text: str, settings: LinkSettings) -> Sketch:
             labelled.append((*ends, reader.read(attributes)))
         except InputError as error:
             raise InputError(f"{name}, line {number}: {error}") from None
-    reader.finish()
+    reader.finish(in_columns=len(heading) > 2)
     names = sorted({end for u, v, _ in labelled for end in (u, v)}, key=natural_order)
-    _check_numbering(name, names)
+    switches = switches_among(name, {each: each for each in names}, set(), settings)
+    _check_numbering(name, [each for each in names if each not in switches or each.isdecimal()])
+    names.sort(key=switches.__contains__)
+    if rows[0][1] == [
+        str(len({end for row in labelled[1:] for end in row[:2]})),
+        str(len(rows) - 1),
+    ]:
+        warn(f"{name}: its first line is taken for a link; if it counts nodes and links, delete it")
     index = {each: node for node, each in enumerate(names)}
     edges = [Edge(index[u], index[v], *stated) for u, v, stated in labelled]
     if not unmatched(edges):  # otherwise a repeated line is a parallel link
         warn(f"{name} lists every link in both directions; each pair is taken as one link")
         edges = [edge for edge in edges if edge.u < edge.v]
-    return Sketch(names, edges)
+    return Sketch(names, edges, len(switches))
 
 
 def write_edge_list(path: Path, topology: Topology) -> None:
@@ -75,13 +86,11 @@ def _attributes(cells: list[str], heading: list[str], reader: AttributeReader) -
             attributes["latency"] = cell
         elif units.is_rate(cell):
             attributes["rate"] = cell
-        elif is_attribute(column):
-            attributes[column if column.lower() not in (UNNAMED, "kind") else column.lower()] = cell
+        elif column:
+            attributes[column.lower() if column.lower() in (UNNAMED, "kind") else column] = cell
         elif real_number(cell) is not None and reader.unnamed_quantity and len(cells) == 1:
             attributes[UNNAMED] = cell
-        elif column and real_number(cell) is not None:
-            reader.ignore(column)
-        elif cell and not column:
+        elif cell:
             hint = "; --latency-unit or --rate-unit says which" * (real_number(cell) is not None)
             raise InputError(
                 f"after the two nodes, {cell!r} is neither a latency (200ns) nor a rate "
@@ -94,7 +103,7 @@ def _check_numbering(name: str, names: list[str]) -> None:
     words = [each for each in names if whole_number(each) is None]
     if 0 < len(words) < len(names):
         warn(f"{name} names some nodes by number and some not, such as {words[0]!r}")
-    if words:
+    if words or not names:
         return
     first = int(names[0])
     for node, each in enumerate(names, first):

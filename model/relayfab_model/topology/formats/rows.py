@@ -6,7 +6,13 @@ from relayfab_model.cells import whole_number, without_comment
 
 Row = tuple[int, list[str]]
 
-_HEADINGS = [{"source", "target"}, {"u", "v"}, {"from", "to"}, {"src", "dst"}, {"node1", "node2"}]
+_ENDS = [
+    re.compile(
+        rf"(?:{words})(?:[_ ]?(?:gpu|node|id|rank|name))?|(?:gpu|node)[_ ]?{letter}|node{digit}"
+    )
+    for words, letter, digit in (("source|src|from|u", "a", 1), ("target|dst|dest|to|v", "b", 2))
+]
+"""What heads the column of each end."""
 _HEADING_WITHIN_ROWS = 10
 _QUANTITY = r"[0-9]+(?:\.[0-9]+)? ?(?:[pnuµm]s|[kMGT](?:bps|bit/s|[bB]/s))"
 _WHOLE_CELL = rf'"[^"#][^"]*"|\([-0-9, ]+\)|\{{.*\}}|{_QUANTITY}'
@@ -16,7 +22,9 @@ _BETWEEN_SIGNS = {
     sign: re.compile(rf" *((?:{_WHOLE_CELL})(?= *(?:{sign}|$))|[^{sign}]*) *(?:{sign}|$)")
     for sign in ";\t,"
 }
-_NO_NAME = re.compile(rf"^$|^[0-9]+\s|(?:^|\s){_QUANTITY}|[{{]|[\")]\s|^[0-9]+,")
+_NO_NAME = re.compile(rf'^$|^[0-9]+[\s,]|(?:^|\s){_QUANTITY}|\{{|[")]\s')
+"""A first or second cell that shows a line to be parted by spaces after all."""
+_HASH_IN_TEXT = re.compile(r"""['"][^'"]*\w#|: ['"]#""")
 
 
 def rows_of(text: str) -> list[Row]:
@@ -27,13 +35,14 @@ def rows_of(text: str) -> list[Row]:
 
 def _cells(line: str) -> list[str]:
     """Between commas, semicolons or tabs, a name may have spaces and a cell may be blank."""
-    line = line if re.search(r"['\"][^'\"]*\w#|: ['\"]#", line) else without_comment(line)
-    sign = next(
-        (sign for sign in _BETWEEN_SIGNS if sign in re.sub(_WHOLE_CELL, "", line.strip())), ","
-    )
-    cells = [cell.strip() for cell in _BETWEEN_SIGNS[sign].findall(line.strip())]
+    line = (line if _HASH_IN_TEXT.search(line) else without_comment(line)).strip()
+    outside = re.sub(_WHOLE_CELL, "", line)
+    sign = next((sign for sign in _BETWEEN_SIGNS if sign in outside), None)
+    cells = [cell.strip() for cell in _BETWEEN_SIGNS[sign].findall(line)] if sign else [""]
+    if not cells[0] and _end_columns(cells):  # pandas leaves its index unnamed
+        cells[0] = "index"
     several = any(len(re.findall(_QUANTITY, cell)) > 1 for cell in cells)
-    if len(cells) < 3 or several or any(map(_NO_NAME.search, cells[:2])):
+    if several or any(map(_NO_NAME.search, cells[:2])):
         cells = _BETWEEN_SPACES.findall(line)
     cells = [cell.strip("\"'") for cell in cells]
     while cells and not cells[-1]:
@@ -41,26 +50,30 @@ def _cells(line: str) -> list[str]:
     return cells
 
 
+def _end_columns(cells: list[str]) -> list[int]:
+    """Empty unless the cells head both ends."""
+    found = [[at for at, cell in enumerate(cells) if end.fullmatch(cell.lower())] for end in _ENDS]
+    return sorted(each[0] for each in found) if all(found) else []
+
+
 def below_heading(rows: list[Row]) -> tuple[list[str], list[Row]]:
     """`source,target`, or any words above numbers, head the table, unless they name nodes.
 
-    Under such names the two nodes may be in any columns; they are moved to the front.
+    Under such names the two ends may be in any columns; they are moved to the front.
     """
+    numeric = [
+        [whole_number(cell) is not None for cell in cells[:2]]
+        for _, cells in rows[: _HEADING_WITHIN_ROWS + 1]
+    ]
     for index, (_, heading) in enumerate(rows[:_HEADING_WITHIN_ROWS]):
-        words = [cell.lower() for cell in heading]
-        for ends in (each for each in _HEADINGS if each <= set(words) and each != set(words[:2])):
-            order = sorted(range(len(words)), key=lambda place: words[place] not in ends)
-            return below_heading(
-                [(number, _reordered(cells, order)) for number, cells in rows[index:]]
-            )
-    top = [cells[:2] for _, cells in rows[: _HEADING_WITHIN_ROWS + 1]]
-    numeric = [[whole_number(cell) is not None for cell in cells] for cells in top]
-    for index, words in enumerate(top[:_HEADING_WITHIN_ROWS]):
         above_numbers = numeric[index : index + 2] == [[False, False], [True, True]]
-        if above_numbers or {word.lower() for word in words} in _HEADINGS:
-            below = rows[index + 1 :]
-            if not any(cell in words for _, cells in below for cell in cells[:2]):
-                return rows[index][1], below
+        if not (ends := _end_columns(heading) or [0, 1] * above_numbers):
+            continue
+        order = ends + [place for place in range(len(heading)) if place not in ends]
+        heading = _reordered(heading, order)
+        below = [(number, _reordered(cells, order)) for number, cells in rows[index + 1 :]]
+        if not any(cell in heading[:2] for _, cells in below for cell in cells[:2]):
+            return heading, below
     return [], rows
 
 

@@ -1,8 +1,10 @@
 """Nodes and links as a file names them, and their numbering."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 from relayfab_model.cells import natural_order
@@ -10,7 +12,7 @@ from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.topology.formats.attributes import AttributeReader, LinkSettings
 from relayfab_model.topology.graph import Edge, check_size
 
-_SWITCH_KEYS = ("kind", "type", "role")
+_SWITCH_WORD = re.compile(r"switch|spine|(?<![a-z])(?:leaf|tor|sw)(?![a-z])")
 _LABEL_KEYS = ("name", "label")
 
 Attributes = Mapping[Any, Any]
@@ -35,7 +37,13 @@ def sketch_of(
 ) -> Sketch:
     """`labelled` lets a node's `name` or `label` stand for its id."""
     check_size(len(nodes))
-    switches = {node for node, attributes in nodes.items() if _is_switch(attributes)}
+    shown = {
+        node: str(own.get("name") or own.get("label") or node) if labelled else str(node)
+        for node, own in nodes.items()
+    }
+    switches = switches_among(
+        name, shown, {node for node in nodes if _is_switch(nodes[node])}, settings
+    )
     order = sorted(nodes, key=lambda node: (node in switches, natural_order(str(node))))
     names = [str(node) for node in order]
     for twice in (each for each, count in Counter(names).items() if count > 1):
@@ -61,15 +69,34 @@ def sketch_of(
             raise InputError(f"{name}, the link from {u} to {v}: {error}") from None
         check_size(len(nodes), len(edges) // (1 + directed))
     reader.finish()
-    if settings.link_rate is None and len({edge.gbits_per_s is None for edge in edges}) > 1:
-        warn(
-            f"{name} gives some links no rate; they get {settings.gbits_per_s:g}Gb/s (--link-rate)"
-        )
     return Sketch(names, _paired(name, names, edges) if directed else edges, len(switches))
 
 
 def _is_switch(attributes: Attributes) -> bool:
-    return any("switch" in str(attributes.get(key, "")).lower() for key in _SWITCH_KEYS)
+    for key, value in attributes.items():
+        name, text = re.sub(r"[\W_]", "", str(key).lower()), str(value).lower()
+        if name in ("switch", "isswitch") and text in ("true", "1"):
+            return True
+        if name in ("kind", "type", "role", "nodetype") and _SWITCH_WORD.search(text):
+            return True
+    return False
+
+
+def switches_among(
+    name: str, names: Mapping[Any, str], marked: set[Any], settings: LinkSettings
+) -> set[Any]:
+    """Those that the file marks, and those whose names the user gives."""
+    for pattern in filter(None, map(str.strip, (settings.switches or "").split(","))):
+        if not (matching := {node for node in names if fnmatchcase(names[node], pattern)}):
+            raise InputError(f"--switches {pattern}: {name} has no such node")
+        marked = marked | matching
+    suspects = [each for each in names.values() if _SWITCH_WORD.search(each.lower())]
+    if suspects and not marked and len(suspects) < len(names):
+        warn(
+            f"{name}: taking {suspects[0]!r} for an accelerator; "
+            "--switches names those that only relay"
+        )
+    return marked
 
 
 def warn_of_renumbering(name: str, names: list[str]) -> None:

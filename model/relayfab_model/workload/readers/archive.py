@@ -4,11 +4,12 @@ import io
 import re
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
-from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.workload.readers.arrays import add_array, trace_array_in
 from relayfab_model.workload.readers.builder import TraceBuilder
 from relayfab_model.workload.readers.hints import Hints, within
@@ -19,6 +20,7 @@ from relayfab_model.workload.readers.names import (
     LAYER,
     MATRIX,
     RANK,
+    RANK_WORD,
     named,
     plain,
     warn_of_unused,
@@ -27,6 +29,7 @@ from relayfab_model.workload.trace import Trace
 from relayfab_model.workload.trace_file import is_own_format, read_own_format
 
 Load = Callable[[str], NDArray[Any]]
+_LAYER_COUNTS = ("num_layers", "n_layers")
 _LAYER_WORDS = r"(?i)(?<![a-z])(?:model|layers?|blocks?|mlp|moe|arr|l)(?![a-z])"
 
 
@@ -53,21 +56,16 @@ def read_archive(name: str, file: io.BufferedReader, hints: Hints) -> Trace:
 
 
 def _read(name: str, keys: list[str], load: Load, hints: Hints) -> Trace:
-    builder = TraceBuilder(hints)
-    counts = [key for key in EXPERT_COUNTS if key in keys]
-    keys = [key for key in keys if key not in counts]
-    whole = _choices_key({key: key for key in keys}, load, hints, alone=len(keys) == 1)
-    layers: dict[int | None, dict[str, str]] = {None: {key: key for key in keys}}
-    if not whole:
-        layers = _by_layer(keys)
-    used, form = set(), ""
-    for layer, own in layers.items():
-        key = whole or _choices_key(own, load, hints, alone=len(own) == 1)
-        if not key:
-            break
+    stated = {key: load(key) for key in (*EXPERT_COUNTS, *_LAYER_COUNTS) if key in keys}
+    experts, layers = (_count(stated, names) for names in (EXPERT_COUNTS, _LAYER_COUNTS))
+    builder = TraceBuilder(replace(hints, layers=hints.layers or layers))
+    keys = [key for key in keys if key not in stated]
+    everything, used, form = {key: key for key in keys}, set(), ""
+    parts = _parts(name, everything, load, hints)
+    for layer, key, own in parts:
         gates, ranks, numbers = (
             next((each[stem] for stem in named(pattern, each) if each[stem] != key), None)
-            for pattern, each in ((GATE, own), (RANK, {k: k for k in keys} | own), (LAYER, own))
+            for pattern, each in ((GATE, own), (RANK, everything | own), (LAYER, own))
         )
         used |= {key, gates, ranks, numbers}
         with within(f"the array {key!r}"):
@@ -79,14 +77,40 @@ def _read(name: str, keys: list[str], load: Load, hints: Hints) -> Trace:
                 ranks=load(ranks) if ranks else None,
                 may_be_ids=not re.search(r"logit|prob", key.lower()),
             )
-    else:
-        if form:
-            warn_of_unused(name, set(keys) - used)
-            if counts and (count := load(counts[0])).size == 1 and count.dtype.kind in "iu":
-                builder.experts = int(count.item())
-            return builder.finish(name, f"a .npz of {form}" + ", an array a layer" * (not whole))
-    wanted = f"no array is called {hints.key!r}" if hints.key else "the expert ids could be in any"
-    raise InputError(f"of {', '.join(map(repr, keys[:12]))}, {wanted}; name the array with --key")
+    builder.experts = experts or builder.experts
+    trace = builder.finish(name, f"a .npz of {form}" + ", an array a layer" * (len(parts) > 1))
+    return replace(trace, ignored=warn_of_unused(name, set(keys) - used))
+
+
+def _count(stated: dict[str, NDArray[Any]], names: tuple[str, ...]) -> int | None:
+    found = (stated[name] for name in names if name in stated)
+    return next(
+        (int(each.item()) for each in found if each.size == 1 and each.dtype.kind in "iu"), None
+    )
+
+
+def _parts(
+    name: str, everything: dict[str, str], load: Load, hints: Hints
+) -> list[tuple[int | None, str, dict[str, str]]]:
+    """For the whole, or for each layer: its number, the key of its choices, and all its keys."""
+    if whole := _choices_key(everything, load, hints, alone=len(everything) == 1):
+        return [(None, whole, everything)]
+    layers = _by_layer(list(everything))
+    if all(key.startswith("arr_") for key in everything):  # `savez(*layers)`, or ids and weights
+        kinds = {(array.dtype, array.shape) for array in map(load, everything)}
+        layers = layers if len(kinds) == 1 and not hints.key else {}
+        if layers:
+            warn(
+                f"{name}: taking its {len(layers)} unnamed arrays for layers; --key takes one alone"
+            )
+    keys = {
+        layer: _choices_key(own, load, hints, alone=len(own) == 1) for layer, own in layers.items()
+    }
+    if not keys or not all(keys.values()):
+        wanted = f"none is {hints.key!r}" if hints.key else "the expert ids could be in any"
+        listed = ", ".join(map(repr, list(everything)[:12]))
+        raise InputError(f"of the arrays {listed}, {wanted}; name one with --key")
+    return [(layer, key, layers[layer]) for layer, key in keys.items() if key]
 
 
 def _choices_key(keys: dict[str, str], load: Load, hints: Hints, *, alone: bool) -> str | None:
@@ -108,15 +132,17 @@ def _choices_key(keys: dict[str, str], load: Load, hints: Hints, *, alone: bool)
     return key if alone and not re.search(r"(?i)layer\D?\d", key) else None
 
 
-def _by_layer(keys: list[str]) -> dict[int | None, dict[str, str]]:
+def _by_layer(keys: list[str]) -> dict[int, dict[str, str]]:
     """From names such as `layer_3`, `weights_3` and `model.layers.3.mlp.gate`."""
-    layers: dict[int | None, dict[str, str]] = {}
+    layers: dict[int, dict[str, str]] = {}
     for key in keys:
         if len(numbers := re.findall(r"[0-9]{1,9}", key)) == 1:
             stem = plain(re.sub(_LAYER_WORDS, "", re.sub(r"[0-9]+", " ", key)))
-            if re.search(r"(?i)rank\D?\d", key):
-                raise InputError(f"{key!r} is one rank's array; save each as a file in one folder")
+            if re.search(rf"(?i)(?:{RANK_WORD}|step|batch)\D?\d", key):
+                raise InputError(
+                    f"the number in {key!r} is not a layer's: join the arrays, "
+                    "or save one for each "
+                    "rank as a file in a folder"
+                )
             layers.setdefault(int(numbers[0]), {})[stem] = key
-    if all(key.startswith("arr_") for key in keys):  # `savez(ids, weights)` or `savez(*layers)`
-        return {}
     return layers

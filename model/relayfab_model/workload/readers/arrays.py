@@ -20,7 +20,7 @@ from relayfab_model.workload.readers.matrices import (
 )
 from relayfab_model.workload.trace import MAX_TOP_K, Trace, check_size
 
-_MOST_LIKELY_LAYERS = 256
+_MOST_LIKELY_LAYERS = 128
 
 
 def trace_array_in(name: str, file: IO[bytes]) -> NDArray[Any]:
@@ -111,6 +111,8 @@ def _meaning(rows: NDArray[Any], hints: Hints, may_be_ids: bool) -> str:
             "is an expert, pass --values gates"
         )
     if could_be_mask(rows, hints):
+        if hints.experts == rows.shape[1]:
+            return meaning_of(rows, hints)
         warn("every expert id is 0 or 1; if each column is an expert, pass --values gates")
     return IDS
 
@@ -138,9 +140,14 @@ def _first_axis(shape: tuple[int, ...], meaning: str, hints: Hints, usual: str |
 
 
 def add_base64(
-    builder: TraceBuilder, text: str, layer: int | None, rank: int | None, line: int
+    builder: TraceBuilder,
+    text: str,
+    layer: int | None = None,
+    rank: int | None = None,
+    line: int = 0,
+    tokens: int | None = None,
 ) -> str:
-    """vLLM encodes a .npy; SGLang, little-endian int32 with no shape."""
+    """vLLM encodes a .npy; SGLang, little-endian int32 with no shape. `tokens` are expected."""
     try:
         raw = base64.b64decode("".join(text.split()), validate=True)
     except ValueError as error:
@@ -149,6 +156,8 @@ def add_base64(
         form, values = "base64 of a .npy, as vLLM returns", trace_array_in("it", io.BytesIO(raw))
     else:
         form, values = "base64 of int32, as SGLang returns", _shaped(raw, builder.hints)
+        if tokens not in (None, len(values)):
+            warn("a response has another number of tokens than --layers and --top-k give its ids")
     if values.size:
         add_array(builder, values, layers=layer, ranks=rank, line=line, first_axis=TOKENS)
     return form

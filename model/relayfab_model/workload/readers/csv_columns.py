@@ -3,11 +3,12 @@
 import csv
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from relayfab_model.cells import real_number
-from relayfab_model.spec.errors import InputError
+from relayfab_model.cells import real_number, without_comment
+from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.workload.readers import names
-from relayfab_model.workload.readers.hints import Hints
+from relayfab_model.workload.readers.hints import IDS, Hints
 from relayfab_model.workload.readers.names import plain
 
 DELIMITERS = ",;\t| "
@@ -28,6 +29,14 @@ class Columns:
     wide: bool
     """There are several columns of experts, and so a row for each token."""
     may_be_ids: bool = True
+    numbers: tuple[int, ...] = ()
+    """The number in the name of each column of experts."""
+
+
+class _Reading(NamedTuple):
+    line: int
+    delimiter: str
+    cells: list[str]
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -35,37 +44,20 @@ def split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def is_comment(line: str) -> bool:
+    return not without_comment(line).strip(DELIMITERS + '"\n')
+
+
 def find_header(name: str, lines: list[str], hints: Hints) -> tuple[int, Columns]:
     """Also returns how many of `lines` come before the data."""
-    readings = [
-        (index, delimiter, split(line[: csv.field_size_limit()], delimiter))
-        for index, line in enumerate(lines)
-        for delimiter in DELIMITERS
-        if delimiter != " " or re.fullmatch(r"[\w\" .+-]+\n?", line)
-    ]
-    # A title can look like a header, so the plainest names are sought first, then the widest row.
-    for strict in (True, False):
-        for index, delimiter, cells in readings if strict else sorted(readings, key=_widest):
-            if columns := _named_columns(cells, delimiter, hints, strict):
-                return index + 1, columns
-    numeric = [each for each in readings if None not in map(real_number, each[2])]
-    if numeric:
-        index, delimiter, cells = min(numeric, key=lambda each: (each[0], -len(each[2])))
-        numbers = [
-            real_number(cell) or 0.0 for each in numeric if each[1] == delimiter for cell in each[2]
-        ]
-        counting = cells == [str(place) for place in range(len(cells))]
-        rest = numbers[len(cells) * counting :]
-        scores = 4 * sum(not each.is_integer() for each in rest) >= len(rest) / len(cells) > 0
-        if hints.values or (
-            scores and not any(each > 1 and each.is_integer() for each in rest[:: len(cells)])
-        ):
-            heading = counting and hints.values != "ids"
-            headings = cells if heading else [f"column {place + 1}" for place in range(len(cells))]
-            places = list(range(len(cells)))
-            return index + heading, Columns(
-                headings, delimiter, places, [], [], None, None, None, True
-            )
+    rows = [(index, line) for index, line in enumerate(lines) if not is_comment(line)]
+    # NumPy's `savetxt` writes its header as a comment, and some tables head their index with #.
+    above = [(rows[0][0] - 1, lines[rows[0][0] - 1].lstrip("# "))] if rows and rows[0][0] else []
+    for candidates in (rows, above):
+        if found := _named_header(_readings(candidates), hints):
+            return found
+    if found := _bare_matrix(name, _readings(rows), hints):
+        return found
     if hints.key:
         raise InputError(f"{name} has no column {hints.key!r}")
     raise InputError(
@@ -76,8 +68,54 @@ def find_header(name: str, lines: list[str], hints: Hints) -> tuple[int, Columns
     )
 
 
-def _widest(reading: tuple[int, str, list[str]]) -> tuple[bool, int]:
-    return reading[1] == " ", -sum(map(bool, reading[2]))
+def _readings(lines: list[tuple[int, str]]) -> list[_Reading]:
+    """Each line under each delimiter. Spaces part only plain words and numbers."""
+    return [
+        _Reading(index, delimiter, split(line[: csv.field_size_limit()], delimiter))
+        for index, line in lines
+        for delimiter in DELIMITERS
+        if line.strip() and (delimiter != " " or re.fullmatch(r"[\w\" .+-]+\n?", line))
+    ]
+
+
+def _named_header(readings: list[_Reading], hints: Hints) -> tuple[int, Columns] | None:
+    """A title can look like a header, so seek the plainest names first, then the widest row."""
+    by_width = sorted(
+        readings, key=lambda each: (each.delimiter == " ", -sum(map(bool, each.cells)))
+    )
+    for strict, ordered in ((True, readings), (False, by_width)):
+        for line, delimiter, cells in ordered:
+            if columns := _named_columns(cells, delimiter, hints, strict):
+                return line + 1, columns
+    return None
+
+
+def _bare_matrix(name: str, readings: list[_Reading], hints: Hints) -> tuple[int, Columns] | None:
+    """Numbers alone. Unless `--values` says so, they are taken only if they cannot be ids."""
+    numeric = [each for each in readings if None not in map(real_number, each.cells)]
+    if not numeric:
+        return None
+    line, delimiter, cells = min(numeric, key=lambda each: (each.line, -len(each.cells)))
+    places = list(range(len(cells)))
+    counting = cells == list(map(str, places))  # as pandas heads a matrix
+    rows = [
+        [real_number(cell) or 0.0 for cell in each.cells]
+        for each in numeric
+        if each.delimiter == delimiter
+    ]
+    rows = rows[counting:]
+    fractional = sum(not all(map(float.is_integer, row)) for row in rows)
+    indexed = any(row[0] > 1 and row[0].is_integer() for row in rows)
+    if not hints.values and (2 * fractional <= len(rows) or indexed):
+        return None
+    if counting and hints.values == IDS:
+        warn(
+            f"{name}: its first row, {', '.join(cells)}, is taken for a token; "
+            "if it is a header, delete it"
+        )
+    heading = counting and hints.values != IDS
+    headings = cells if heading else [f"column {place + 1}" for place in places]
+    return line + heading, Columns(headings, delimiter, places, [], [], None, None, None, True)
 
 
 def _named_columns(cells: list[str], delimiter: str, hints: Hints, strict: bool) -> Columns | None:
@@ -118,12 +156,12 @@ def _named_columns(cells: list[str], delimiter: str, hints: Hints, strict: bool)
     )
     experts = several or single
     gates = [index for index in gates if index not in experts]
-    return Columns(
-        cells, delimiter, experts, gates, token, layer, rank, slot, bool(several), may_be_ids
-    )
+    numbers = tuple(int(_NUMBER.findall(plains[index])[0]) for index in several)
+    roles = (experts, gates, token, layer, rank, slot)
+    return Columns(cells, delimiter, *roles, bool(several), may_be_ids, numbers)
 
 
 def _counts_up(cells: list[str], places: list[int]) -> bool:
     """As pandas heads a matrix: 0, 1, 2, … after an index, which tells them from a row of ids."""
     counting = [cells[place] for place in places] == [str(count) for count in range(len(places))]
-    return counting and len(places) > 1 and places[0] > 0
+    return counting and len(places) > 1 and min(places) > 0

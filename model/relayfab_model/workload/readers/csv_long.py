@@ -121,6 +121,11 @@ class LongTable:
             lengths, ranks = np.bincount(owners, lengths)[first_runs].astype(int), ranks[first_runs]
         with within(f"line {lines[lengths[: lengths.argmax()].sum()]}"):
             check_top_k(int(lengths.max()))
+        if not len(slots) and lengths.max() >= 2 * np.percentile(lengths, 50, method="lower") > 2:
+            warn(
+                f"{self._name}: some tokens have twice the rows of most; if neighbours share a "
+                "name, add a `slot` or a `position` column"
+            )
         table = padded(lengths, ids, NO_EXPERT)
         if not len(gates):
             gates = np.broadcast_to(shares_of(lengths), table.shape)

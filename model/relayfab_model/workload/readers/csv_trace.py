@@ -1,20 +1,24 @@
 """Traces as tables: a row for each choice (long), or for each token, in columns or in one cell."""
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 
 import numpy as np
+from numpy.typing import NDArray
 
-from relayfab_model.cells import real_number, whole_number, without_comment
-from relayfab_model.spec.errors import InputError
+from relayfab_model.cells import real_number, whole_number
+from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.workload.readers.builder import TraceBuilder
 from relayfab_model.workload.readers.csv_columns import (
     DELIMITERS,
     HEADER_WITHIN_LINES,
     Columns,
     find_header,
+    is_comment,
+    split,
 )
 from relayfab_model.workload.readers.csv_long import LongTable
 from relayfab_model.workload.readers.csv_rows import Block, Line, blocks_of
@@ -31,22 +35,55 @@ _BETWEEN = re.compile(r"[\s,;|]+")
 def read_csv_trace(name: str, text: Iterable[str], hints: Hints) -> Trace:
     stated: list[int] = []
     lines = _body(text, stated)
-    top = list(islice(lines, HEADER_WITHIN_LINES))
+    top, rows = [], 0
+    while rows < HEADER_WITHIN_LINES and (line := next(lines, None)):
+        top.append(line)
+        rows += not is_comment(line[1])
     above, columns = find_header(name, [line for _, line in top], hints)
-    used = {*columns.experts, *columns.gates, columns.layer, columns.rank}
-    warn_of_unused(name, (each for index, each in enumerate(columns.names) if index not in used))
+    used = {
+        *columns.experts,
+        *columns.gates,
+        columns.layer,
+        columns.rank,
+        columns.slot,
+        *columns.token,
+    }
+    ignored = warn_of_unused(
+        name, (each for at, each in enumerate(columns.names) if at not in used)
+    )
+    data = (
+        each
+        for each in chain(top[above:], lines)
+        if each[1][0].isalnum() or _is_row(each[1], columns)
+    )
     with within(name, ", "):
-        trace = _read(name, blocks_of(chain(top[above:], lines), columns), columns, hints)
-    return replace(trace, experts=trace.experts or next(iter(stated), None))
+        trace = _read(name, blocks_of(data, columns), columns, hints)
+    return replace(trace, experts=trace.experts or next(iter(stated), None), ignored=ignored)
 
 
 def _body(text: Iterable[str], stated: list[int]) -> Iterator[Line]:
-    """Less empty rows and comments. `stated` gets each count of experts that a comment gives."""
+    """Less empty rows. `stated` gets each count of experts that a comment gives."""
     for number, line in enumerate(text, 1):
-        if line[0].isalnum() or without_comment(line).strip(DELIMITERS + '"\n'):
+        if line[0].isalnum():
             yield number, line
-        elif count := _STATED.search(line):
-            stated.append(int(count[1]))
+        elif line.strip(DELIMITERS + '"\n'):
+            if is_comment(line) and (count := _STATED.search(line)):
+                stated.append(int(count[1]))
+            yield number, line
+
+
+def _is_row(line: str, columns: Columns) -> bool:
+    """A token's own text can begin with #, where a row that is commented out has a number."""
+    if not is_comment(line):
+        return True
+    cells = split(line[: csv.field_size_limit()], columns.delimiter)
+    numeric = {*columns.experts, *columns.gates, columns.layer, columns.rank, columns.slot}
+    return (
+        len(cells) == len(columns.names)
+        and 0 not in numeric
+        and not re.fullmatch(r"#(\s.+|[0-9]+)", cells[0])
+        and any(map(str.isdigit, cells[columns.experts[0]]))
+    )
 
 
 def _read(name: str, blocks: Iterator[Block], columns: Columns, hints: Hints) -> Trace:
@@ -63,6 +100,8 @@ def _read(name: str, blocks: Iterator[Block], columns: Columns, hints: Hints) ->
             meaning = _meaning(first, hints)
         for block in blocks:
             _add_wide(builder, block, meaning)
+        if meaning == IDS and _looks_like_counts(first):
+            warn(f"{name} has one row a layer, taken for one token; counts by expert are no trace")
         return builder.finish(name, f"CSV, a row a token, with {WORDS[meaning]}")
     if _has_lists(first):
         for block in blocks:
@@ -100,10 +139,29 @@ def _add_wide(builder: TraceBuilder, block: Block, meaning: str) -> None:
     else:
         scores = np.column_stack([block.real(index, 0) for index in columns.experts])
         with within(f"line {block.lines[np.isnan(scores).any(axis=1).argmax()]}"):
-            choices = choices_of(scores, meaning, hints)
+            choices = _by_number(scores, meaning, columns.numbers, hints)
     layers, ranks = block.whole_or_none(columns.layer), block.whole_or_none(columns.rank)
     with within(f"line {block.lines[0]} or after"):
         builder.add_rows(0 if layers is None else layers, choices, ranks, block.lines)
+
+
+def _by_number(
+    scores: NDArray[np.float64], meaning: str, numbers: tuple[int, ...], hints: Hints
+) -> Choices:
+    """A pivot table has no column for an expert that was never chosen, so names give the ids."""
+    width = scores.shape[1]
+    whole = numbers in ((), tuple(range(width)), tuple(range(1, width + 1)))
+    if not numbers or (whole and hints.experts in (None, width)):
+        return choices_of(scores, meaning, hints)
+    ids, gates, _ = choices_of(scores, meaning, replace(hints, experts=None, first_id=None))
+    return Choices(np.array([*numbers, NO_EXPERT], np.int32)[ids], gates)
+
+
+def _looks_like_counts(block: Block) -> bool:
+    columns = block.columns
+    if columns.layer is None or columns.token or columns.gates or len(columns.experts) < 4:
+        return False
+    return len(set(block.cells[columns.layer])) == len(block.lines)
 
 
 def _items(cell: str) -> list[str]:

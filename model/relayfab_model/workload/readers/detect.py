@@ -5,7 +5,7 @@ import re
 from itertools import chain
 from pathlib import Path
 
-from relayfab_model.files import NPY_MAGIC, ZIP_MAGIC, as_text, reading
+from relayfab_model.files import NPY_MAGIC, ZIP_MAGIC, as_text, read_array, reading
 from relayfab_model.spec.errors import InputError
 from relayfab_model.workload.readers.archive import read_archive
 from relayfab_model.workload.readers.arrays import add_base64, trace_array_in, trace_from_array
@@ -26,19 +26,22 @@ def read_trace(path: Path, hints: Hints) -> Trace:
     if not path.exists():
         raise InputError(f"the trace {str(path)!r} is not a file, a folder, `uniform` or `zipf`")
     if path.is_dir():
-        return read_folder(path, lambda file: _read_file(file, hints))
+        return read_folder(path, lambda file, gates: _read_file(file, hints, gates))
     trace = _read_file(path, hints)
     if not trace.form:
         raise InputError(f"{path} is empty")
     return trace
 
 
-def _read_file(path: Path, hints: Hints) -> Trace:
+def _read_file(path: Path, hints: Hints, gates: Path | None = None) -> Trace:
     name, suffixes = str(path), {suffix.lower() for suffix in path.suffixes[-2:]}
     with reading(path, MAX_TRACE_BYTES) as file:
         start = file.peek()
         if start.startswith(NPY_MAGIC):
-            return trace_from_array(name, trace_array_in(name, file), hints)
+            weights = read_array(gates) if gates else None
+            return trace_from_array(name, trace_array_in(name, file), hints, weights)
+        if gates:
+            raise InputError(f"{gates} can give the gate weights only of a .npy, not of {name}")
         if start.startswith(ZIP_MAGIC):
             return read_archive(name, file, hints)
         if re.match(rb"\x80[\x02-\x05]", start):
@@ -70,5 +73,5 @@ def _read_base64(name: str, text: str, hints: Hints) -> Trace:
     builder, form = TraceBuilder(hints), ""
     for number, line in enumerate(lines, 1):
         with within(name + f", response {number}" * (len(lines) > 1)):
-            form = add_base64(builder, line, None, None, 0)
+            form = add_base64(builder, line)
     return builder.finish(name, form)

@@ -10,29 +10,32 @@ import numpy as np
 
 from relayfab_model.cells import natural_order
 from relayfab_model.spec.errors import InputError, gathering_warnings, warn
+from relayfab_model.workload.readers.names import GATE_WORD, LAYER_WORD, RANK_WORD
 from relayfab_model.workload.trace import NO_EXPERT, Layer, Trace, check_size
 
 _TRACE_FILE = re.compile(
     r"(?i)([^.].*?)\.(?:jsonl?|ndjson|csv|tsv|npy|npz|b64|txt|log)(?:\.(?:gz|bz2|xz))?"
 )
-_RANK = re.compile(r"(?i)(?:rank|gpu|node|(?<![a-z])r)[-_ .=]?([0-9]{1,9})")
-_LAYER = re.compile(r"(?i)layers?[-_ .=]?([0-9]{1,9})")
+_RANK = re.compile(rf"(?i)(?:{RANK_WORD}|(?<![a-z])r)[-_ .=]?([0-9]{{1,9}})")
+_LAYER = re.compile(rf"(?i)(?:{LAYER_WORD}|(?<![a-z])l)s?[-_ .=]?([0-9]{{1,9}})")
 
 
-def read_folder(folder: Path, read_file: Callable[[Path], Trace]) -> Trace:
+def read_folder(folder: Path, read_file: Callable[[Path, Path | None], Trace]) -> Trace:
     """A rank or a layer that a file's own rows state counts before one in its name."""
     stems = _trace_files(folder)
+    gates = _gate_files(stems)
+    stems = {path: stem for path, stem in stems.items() if path not in gates.values()}
     parts: dict[int, list[tuple[str, Layer]]] = defaultdict(list)
     traces, told, tokens = [], set(), 0
     for path, stem in stems.items():
         with gathering_warnings() as warnings:
-            trace = read_file(path)
+            trace = read_file(path, gates.get(path))
         for message in warnings:
             if (shared := message.replace(str(path), str(folder))) not in told:
                 told.add(shared)
                 warn(shared)
         for layer in _as_named(trace, stem, list(stems.values()), told):
-            parts[layer.number].append((path.name, layer))
+            parts[layer.number].append((str(path.relative_to(folder)), layer))
             tokens += len(layer.experts)
         check_size(tokens, len(parts))
         traces += [replace(trace, layers=())] * bool(trace.layers)
@@ -51,19 +54,31 @@ def read_folder(folder: Path, read_file: Callable[[Path], Trace]) -> Trace:
         next((each.experts for each in traces if each.experts), None),
         f"a folder of {len(stems)} files" + "".join(f": {each.form}" for each in traces[:1]),
         any(each.weighted for each in traces),
+        tuple(sorted({name for each in traces for name in each.ignored})),
     )
 
 
+def _gate_files(stems: dict[Path, str]) -> dict[Path, Path]:
+    """For each file of ids, one beside it that has the same numbers and is named for weights."""
+    numbers = {path: tuple(re.findall("[0-9]+", stem)) for path, stem in stems.items()}
+    weights = {numbers[path]: path for path in stems if re.search(GATE_WORD, stems[path].lower())}
+    others = (path for path in stems if path not in weights.values())
+    return {path: weights[numbers[path]] for path in others if numbers[path] in weights}
+
+
 def _trace_files(folder: Path) -> dict[Path, str]:
+    """With each one's name less its suffixes. Folders within count only if there is no file."""
+    stems: dict[Path, str] = {}
     try:
-        paths = sorted(folder.iterdir(), key=lambda path: natural_order(path.name))
+        for pattern in ("*", "*/*"):
+            paths = sorted(folder.glob(pattern), key=lambda path: natural_order(str(path)))
+            for path in filter(Path.is_file, paths):
+                if match := _TRACE_FILE.fullmatch(path.name):
+                    stems[path] = str(path.relative_to(folder).with_name(match[1]))
+            if stems:
+                break
     except OSError as error:
         raise InputError(f"cannot read {folder}: {error.strerror}") from None
-    stems = {
-        path: match[1]
-        for path in paths
-        if path.is_file() and (match := _TRACE_FILE.fullmatch(path.name))
-    }
     numbered = {path: stem for path, stem in stems.items() if re.search("[0-9]", stem)}
     labelled = {
         path: stem for path, stem in numbered.items() if _RANK.search(stem) or _LAYER.search(stem)

@@ -105,7 +105,7 @@ class _Reader:
                     f"{show(list(value))}; --key names the key that has them"
                 )
         elif isinstance(value, str):
-            self._detail = add_base64(self._builder, value, None, None, place.line)
+            self._detail = add_base64(self._builder, value, line=place.line)
         elif not isinstance(value, list):
             raise InputError(f"expected an object or a list of expert ids, not {show(value)}")
         elif self._hints.first_axis == LAYERS and record.item is not None:
@@ -173,7 +173,10 @@ class _Reader:
         if value is None:
             self._nulls += key == "routed_experts"
         elif isinstance(value, str):
-            self._detail = add_base64(self._builder, value, *place)
+            counts = [record.get(f"{part}_tokens") for part in ("prompt", "completion")]
+            # The last token is never fed back, and so is not routed.
+            tokens = sum(counts, -1) if all(type(each) is int for each in counts) else None  # type: ignore[arg-type]
+            self._detail = add_base64(self._builder, value, *place, tokens)
         elif place.layer is not None and isinstance(value, list):
             self._add_tokens(value, gates, place, scores)
         else:
@@ -237,12 +240,14 @@ class _Reader:
         for own, key in self._seen:
             keys = _keys(own, self._hints.key)
             used = {key, keys.rank, keys.gates, "" if key in _BY_LAYER else keys.layer}
+            used |= {keys.experts, "block" if key == "top_indices" else ""}
             unused |= set() if key in _SERVED else set(own) - used
-        names.warn_of_unused(self._name, unused)
+        ignored = names.warn_of_unused(self._name, unused)
         if self._nulls:
             warn(f"{self._name}: `routed_experts` is null in {self._nulls} responses")
         detail = self._detail or ", ".join(sorted({f"`{key}`" for _, key in self._seen}))
         trace = self._builder.finish(self._name, self._form + f", with {detail}" * bool(detail))
+        trace = replace(trace, ignored=ignored)
         return _with_mtp_last(trace) if self._mtp_layers else trace
 
 

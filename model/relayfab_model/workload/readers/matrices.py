@@ -84,6 +84,7 @@ def choices_of(rows: NDArray[Any], meaning: str, hints: Hints) -> Choices:
         ids[block], gates[block] = _top(rows[block].astype(np.float64), meaning, top_k)
     if meaning == GATES and (gates[ids != NO_EXPERT] == 1).all():  # a mask has no weights
         gates /= np.maximum(1, gates.sum(axis=1, keepdims=True))
+    ids[ids != NO_EXPERT] += hints.first_id or 0  # taken off again with any other trace's
     return Choices(ids, gates, width)
 
 

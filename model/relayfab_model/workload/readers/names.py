@@ -22,6 +22,8 @@ ONE_TOKEN = "(?:tok|token|pos|position)" + _NUMBERING
 TOKEN = (
     f"(?:(?:turn|phase|step|batch|sample|req|request|prompt|seq|sequence){_NUMBERING}|{ONE_TOKEN})"
 )
+LAYER_WORD, RANK_WORD, GATE_WORD = "layer|block", "rank|gpu|node|device", "weight|gate|score|prob"
+"""What a file's, an array's or an unknown key's name may have in it."""
 EXPERT_COUNTS = ("n_experts", "num_experts", "n_expert", "n_routed_experts", "num_local_experts")
 
 
@@ -33,8 +35,10 @@ def named(pattern: str, names: Iterable[str]) -> list[str]:
     return [name for name in names if re.fullmatch(pattern, plain(name))]
 
 
-def warn_of_unused(trace: str, names: Iterable[str]) -> None:
-    """Leaving out a layer, a rank or a gate would change the result silently."""
-    for name in sorted(names):
-        if re.search("layer|rank|weight|gate|score|prob", plain(name)):
+def warn_of_unused(trace: str, names: Iterable[str]) -> tuple[str, ...]:
+    """Leaving out a layer, a rank or a gate would change the result silently. Returns the names."""
+    unused = tuple(sorted(filter(None, names)))
+    for name in unused:
+        if re.search(f"{LAYER_WORD}|{RANK_WORD}|{GATE_WORD}|module", plain(name)):
             warn(f"{trace}: ignoring {name!r}; if it is the layer, rank or weights, call it that")
+    return unused
