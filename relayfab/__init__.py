@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from relayfab.api.description import TopologyResult, topology
     from relayfab.api.exchange import Combined, Dispatched, Handle, combine, dispatch
     from relayfab.api.export import VerilogResult, verilog
+    from relayfab.api.hardware.synthesis import SynthResult, synth
     from relayfab.api.inspection import TraceResult, trace
     from relayfab.api.routing import RouteResult, route
     from relayfab.api.runs.result import SimulationResult
@@ -34,6 +35,7 @@ __all__ = [
     "RouteResult",
     "SimulationResult",
     "SweepResult",
+    "SynthResult",
     "TopologyResult",
     "TraceResult",
     "VerilogResult",
@@ -45,6 +47,7 @@ __all__ = [
     "route",
     "simulate",
     "sweep",
+    "synth",
     "tools",
     "topology",
     "trace",
@@ -69,6 +72,8 @@ _HOMES = {
     "tools": "relayfab.api.toolchain",
     "topology": "relayfab.api.description",
     "verilog": "relayfab.api.export",
+    "synth": "relayfab.api.hardware.synthesis",
+    "SynthResult": "relayfab.api.hardware.synthesis",
     "trace": "relayfab.api.inspection",
     "TraceResult": "relayfab.api.inspection",
     "dispatch": "relayfab.api.exchange",

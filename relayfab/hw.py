@@ -15,7 +15,7 @@ from relayfab_hw.relay.fabric import Fabric
 from relayfab_hw.relay.relay import Relay, multicast_for
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.spec.optical import ocs_parameters
-from relayfab_model.spec.parameters import check, flag, relay_parameters
+from relayfab_model.spec.parameters import LIMITS, check, flag, relay_parameters
 
 __all__ = ["fabric", "multicast", "ocs", "reducer", "relay"]
 
@@ -28,16 +28,17 @@ def _chosen(options: RelayOptions) -> dict[str, int]:
     return relay_options(options)
 
 
-def _refuse(unit: str, names: set[str]) -> None:
-    for name in sorted(names):
+def _refuse(unit: str, options: RelayOptions, unused: set[str]) -> None:
+    """A preset may hold what a unit does not use, but the user may not ask for it."""
+    for name in sorted(unused & {name for name, value in options.items() if value is not None}):
         raise InputError(f"{flag(name)} is not a parameter of the {unit}")
 
 
 def multicast(**options: Unpack[RelayOptions]) -> wiring.Component:
     """Here `cells` are all for DISPATCH; the default is the share that a relay gives it."""
     chosen = _chosen(options)
-    _refuse("multicast unit", chosen.keys() & _NOT_MULTICAST)
-    cells = chosen.pop("cells", None)
+    _refuse("multicast unit", options, _NOT_MULTICAST)
+    cells = None if options.get("cells") is None else chosen.pop("cells")
     parameters = relay_parameters(**chosen)
     cells = parameters.dispatch_cells if cells is None else cells
     check(cells=cells)
@@ -51,7 +52,7 @@ def multicast(**options: Unpack[RelayOptions]) -> wiring.Component:
 
 def reducer(**options: Unpack[RelayOptions]) -> wiring.Component:
     chosen = _chosen(options)
-    _refuse("reducer", chosen.keys() - _REDUCER)
+    _refuse("reducer", options, LIMITS.keys() - _REDUCER)
     parameters = relay_parameters(**chosen)
     return Reducer(
         flit_bits=parameters.flit_bits,

@@ -51,39 +51,85 @@ def one_hot(valid: Value, index: Value, width: int) -> Value:
     return Mux(valid, (Const(1) << index[: index_bits(width)])[:width], 0)
 
 
-def lowest(m: Module, name: str, mask: Value) -> Signal:
-    """The index of the lowest set bit; 0 if there is none."""
+def times(value: Value, factor: int) -> Value:
+    """By shifts and adds, or synthesis would spend a multiplier on it."""
+    return total(value.shift_left(bit) for bit in range(factor.bit_length()) if factor >> bit & 1)
+
+
+def above_lowest(m: Module, name: str, mask: Value) -> Signal:
+    """The places that have a set bit below them."""
+    spread = named(m, f"{name}_1", mask.shift_left(1)[: len(mask)])
+    for span in (1 << step for step in range(index_bits(len(mask)))):
+        spread = named(m, f"{name}_{2 * span}", spread | spread.shift_left(span)[: len(mask)])
+    return spread
+
+
+def lowest_alone(m: Module, name: str, mask: Value) -> Signal:
+    """The mask with all but its lowest set bit cleared."""
     bits = named(m, f"{name}_among", mask)
-    only = named(m, f"{name}_only", (bits & -bits)[: len(bits)])
-    places = range(len(bits))
+    return named(m, name, bits & ~above_lowest(m, f"{name}_above", bits))
+
+
+def index_of(m: Module, name: str, one: Value) -> Signal:
+    """Of the one set bit; 0 if there is none."""
+    places = range(len(one))
     digits = [
-        (only & sum(1 << place for place in places if place >> digit & 1)).any()
-        for digit in range(index_bits(len(bits)))
+        (one & sum(1 << place for place in places if place >> digit & 1)).any()
+        for digit in range(index_bits(len(one)))
     ]
     return named(m, name, Cat(digits))
 
 
+def lowest(m: Module, name: str, mask: Value) -> Signal:
+    """The index of the lowest set bit; 0 if there is none."""
+    return index_of(m, name, lowest_alone(m, f"{name}_only", mask))
+
+
 def highest(m: Module, name: str, mask: Value) -> Signal:
-    below_top = lowest(m, f"{name}_from_top", mask[::-1])
-    return named(m, name, (len(mask) - 1 - below_top)[: len(below_top)])
+    return index_of(m, name, lowest_alone(m, f"{name}_from_top", mask[::-1])[::-1])
+
+
+def among(one: Value, choices: Sequence[Value]) -> Value:
+    """The choice at the one set bit; 0 if there is none."""
+    return any_of(Mux(bit, choice, 0) for bit, choice in zip(one, choices, strict=True))
+
+
+def in_turn(m: Module, name: str, requests: Value, taken: Value) -> Signal:
+    """Round robin, as a mask: the first request above the last one `taken`, else the lowest."""
+    count = len(requests)
+    later = Signal(count, name=f"{name}_later", init=(1 << count) - 2)
+    twice = named(m, f"{name}_twice", Cat(requests & later, requests))
+    above = above_lowest(m, f"{name}_above", twice)
+    first = named(m, f"{name}_first", twice & ~above)
+    with m.If(taken):
+        m.d.sync += later.eq(Mux(above[count], above[:count], above[count:]))
+    return named(m, name, first[:count] | first[count:])
 
 
 def next_in_turn(m: Module, name: str, requests: Value, taken: Value) -> Signal:
-    """Round robin: the first request above the last one `taken`, else the lowest."""
-    previous = Signal(index_bits(len(requests)), name=f"{name}_previous")
-    later = named(m, f"{name}_later", (requests >> previous >> 1 << 1 << previous)[: len(requests)])
-    winner = lowest(m, name, Mux(later.any(), later, requests))
-    with m.If(taken):
-        m.d.sync += previous.eq(winner)
-    return winner
+    return index_of(m, name, in_turn(m, f"{name}_mask", requests, taken))
 
 
-def delayed(m: Module, name: str, value: Value, cycles: int) -> Value:
+def stepped(count: Value, *, up: Value, down: Value) -> Value:
+    """`count + up - down`, with the sums ready before `up` and `down` are."""
+    return Mux(up == down, count, Mux(up, count + 1, count - 1))
+
+
+def delayed(m: Module, name: str, value: Value, cycles: int, *, reset: bool = True) -> Value:
+    """Data that travels beside a valid bit needs no reset."""
     for stage in range(cycles):
-        register = Signal(len(Value.cast(value)), name=f"{name}_{stage + 1}")
+        register = Signal(len(Value.cast(value)), name=f"{name}_{stage + 1}", reset_less=not reset)
         m.d.sync += register.eq(value)
         value = register
     return value
+
+
+def counted(m: Module, name: str, events: Value, bits: int) -> Value:
+    """How many bits of `events` were set before this cycle. Adding them up has its own cycle."""
+    before = Signal(bits, name=f"{name}_before")
+    count = named(m, f"{name}_count", (before + total(delayed(m, name, events, 1)))[:bits])
+    m.d.sync += before.eq(count)
+    return count
 
 
 def table(

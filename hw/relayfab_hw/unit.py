@@ -1,7 +1,7 @@
 """Components that become one Verilog module however often they are used."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 from amaranth import ClockSignal, Instance, Module, ResetInserter, ResetSignal, Value
 from amaranth.lib import data, wiring
@@ -10,7 +10,7 @@ from amaranth.lib import data, wiring
 class Unit(wiring.Component):
     """Two units of one class, made with equal arguments, must be the same circuit."""
 
-    clocked: ClassVar[bool] = True
+    clocked = True
     identity: tuple[object, ...]
     own_reset: Value | None = None
     _MustUse__silence = True  # the export calls `build`, which Amaranth does not see as use

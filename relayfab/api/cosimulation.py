@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from relayfab.api.export import VerilogResult, write_modules
+from relayfab.api.hardware.edited import Edited, read_edited
 from relayfab.api.options import Fabric as AnyFabric
 from relayfab.api.options import File, SimulateOptions
 from relayfab.api.pictures import Pictures
@@ -16,12 +17,13 @@ from relayfab.api.simulation import open_run
 from relayfab.report.provenance import command_or_call
 from relayfab_hw.optical.fabric import Node, OpticalFabric
 from relayfab_hw.relay.fabric import Fabric
-from relayfab_hw.relay.relay import Relay
+from relayfab_hw.relay.relay import Relay, multicast_for
 from relayfab_hw.unit import Unit
 from relayfab_model.cache import cache_folder
 from relayfab_model.files import make_folder
 from relayfab_model.progress import Progress, silent
 from relayfab_model.relay.host.memory import HostMemory
+from relayfab_model.spec.errors import CheckError, InputError
 from relayfab_model.spec.parameters import check_range
 from relayfab_model.workload.workload import Traffic
 from relayfab_sim.lockstep import Diverged, FabricLockstep, Mismatch
@@ -63,21 +65,26 @@ def cosim(
     simulator: str = "icarus",
     node: int | None = None,
     out: File | None = None,
+    rtl: File | None = None,
     progress: Progress = silent,
     **options: Unpack[SimulateOptions],
 ) -> CosimResult:
     """`simulate`, with the whole fabric also in RTL, or with `node` only that relay.
 
     The folder `out` gets the Verilog that was simulated, and the waveform of a mismatch. Without
-    it, the waveform goes to the user's cache.
+    it, the waveform goes to the user's cache. `rtl` is a folder that `verilog` wrote: its Verilog,
+    edited or not, is run in place of ours.
     """
     run_id = hashlib.sha256(repr((workload, topology, options, node)).encode()).hexdigest()[:8]
-    asked = {"simulator": simulator, "node": node, "out": out, **options}
+    asked = {"simulator": simulator, "node": node, "out": out, "rtl": rtl, **options}
     command = command_or_call("cosim", (workload, topology), asked)
+    edited = None if rtl is None else read_edited(Path(rtl), node)
+    if edited:
+        options, node = edited.fitted(options), None if edited.whole else node or 0
     with Pictures(command, topology, options, progress) as pictures:
         run = open_run(workload, topology, options, True, progress, DEFAULT_SWITCH_TIME)
         pictures.watch(run)
-        result = _in_lockstep(run, run_id, simulator, node, out, progress)
+        result = _in_lockstep(run, run_id, simulator, node, out, edited, progress)
         if result.simulation:
             pictures.remarks.append(("rtl", "RTL against the model", verdict(result)))
             pictures.of_runs([(run, result.simulation)])
@@ -90,11 +97,16 @@ def _in_lockstep(
     simulator: str,
     node: int | None,
     out: File | None,
+    edited: Edited | None,
     progress: Progress,
 ) -> CosimResult:
     if node is not None:
         check_range("node", node, 0, len(run.fabric.nodes) - 1)
     top, unit = _hardware(run, whole=node is None)
+    if edited and (top, edited.top) == ("relayfab_relay", "relayfab_multicast"):
+        unit = multicast_for(run.parameters, run.parameters.dispatch_cells)
+    elif edited and edited.top != top:
+        raise InputError(f"--rtl holds {edited.top}, and this run needs {top}")
     simulator_tool(simulator, progress)
     if out is None:
         waveform = cache_folder("waveforms") / f"mismatch-{run_id}.vcd"
@@ -102,9 +114,9 @@ def _in_lockstep(
         make_folder(Path(out))
         waveform = Path(out) / "mismatch.vcd"
 
-    modules = to_verilog(unit, top, progress)
-    written = None if out is None else write_modules(modules, Path(out))
-    with running(unit, modules, simulator, progress) as rtl:
+    modules = edited.modules if edited else to_verilog(unit, top, progress)
+    written = None if out is None or edited else write_modules(modules, Path(out))
+    with running(unit, modules, simulator, progress, InputError if edited else CheckError) as rtl:
         lockstep = FabricLockstep(rtl, run.fabric, waveform, node or 0)
         monitor = ResultMonitor(rtl, node or 0)
         details: tuple[Mismatch, ...] = ()
@@ -149,4 +161,4 @@ def _execute(
         monitor.watch(stimulus, response)
         return received
 
-    return run.execute(one_cycle, monitor)
+    return run.execute(one_cycle, monitor if monitor.has_results else None)

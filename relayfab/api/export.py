@@ -1,36 +1,25 @@
-"""`verilog`: a unit as one Verilog-2005 file."""
+"""`verilog`: a unit as one Verilog-2005 file, in a folder that stands alone."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
-from relayfab import hw
-from relayfab.api.options import (
-    Fabric,
-    FabricOptions,
-    File,
-    OcsOptions,
-    RelayOptions,
-    VerilogOptions,
-    check_names,
-)
-from relayfab_hw.optical.ocs import Ocs
-from relayfab_hw.unit import Unit
+from relayfab.api.hardware.units import unit_for
+from relayfab.api.options import Fabric, File, VerilogOptions
 from relayfab_model.files import make_folder, write_text
 from relayfab_model.progress import Progress, silent
-from relayfab_model.spec.errors import InputError
-from relayfab_model.spec.optical import ocs_parameters
-from relayfab_model.spec.parameters import flag
+from relayfab_synth.bundle import write_bundle
 from relayfab_synth.verilog import to_verilog
-
-_TABLES = "relayfab_ocs_tables.json"
 
 
 @dataclass(frozen=True, kw_only=True)
 class VerilogResult:
     top: str
     files: tuple[Path, ...]
+    """The Verilog, then what software needs to drive it."""
     modules: int
+    bundle: tuple[Path, ...] = ()
+    """The file list, the core file, the port table, the manifest and the testbench."""
 
 
 def verilog(
@@ -38,59 +27,27 @@ def verilog(
     out: File,
     *,
     topology: Fabric | None = None,
+    testbench: bool = True,
     progress: Progress = silent,
     **options: Unpack[VerilogOptions],
 ) -> VerilogResult:
-    """Write `multicast`, `reducer`, `relay`, `fabric` or `ocs` into the folder `out`.
+    """Write a unit into the folder `out`; docs/hardware.md lists the units.
 
-    With a topology, `ocs` is made to fit it, and comes with each controller's table.
+    With a topology, a unit is made to fit it, and comes with the tables that software loads.
     """
-    check_names(options, VerilogOptions)
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if unit not in hw.__all__:
-        raise InputError(f"there is no unit {unit!r}; there are {', '.join(hw.__all__)}")
-    for name in sorted(
-        (given.keys() | (set() if topology is None else {"topology"})) - _accepted(unit)
-    ):
-        raise InputError(f"{flag(name)} is not a parameter of the {unit}")
-    if unit == "ocs" and topology is not None:
-        return _ocs_with_tables(topology, given, Path(out), progress)
-    if unit == "fabric":
-        if topology is None:
-            raise InputError("a fabric needs --topology")
-        given["topology"] = topology
-    return _write(getattr(hw, unit)(**given), unit, Path(out), progress)
-
-
-def _accepted(unit: str) -> set[str]:
-    if unit == "ocs":
-        return {"topology", "degree", "flit_bits", *OcsOptions.__annotations__}
-    if unit == "fabric":
-        return {"topology", *FabricOptions.__annotations__}
-    return set(RelayOptions.__annotations__)
-
-
-def _write(component: Unit, unit: str, folder: Path, progress: Progress) -> VerilogResult:
+    chosen, folder = unit_for(unit, topology, options), Path(out)
     make_folder(folder)
-    return write_modules(to_verilog(component, f"relayfab_{unit}", progress), folder)
+    written = write_modules(to_verilog(chosen.component, f"relayfab_{unit}", progress), folder)
+    for name, write in chosen.files.items():
+        write(folder / name)
+    vectors = None
+    if testbench:
+        from relayfab.api.hardware.vectors import vectors_for  # brings in Numba
 
-
-def _ocs_with_tables(
-    topology: Fabric, given: dict[str, Any], folder: Path, progress: Progress
-) -> VerilogResult:
-    # Imported here because it brings in Numba, which the other units do without.
-    from relayfab.api.fitting import network_for
-    from relayfab_model.optical.tables import write_tables
-
-    network = network_for(topology, {}, timed=False)
-    needed = {"degree": network.healthy.ports, "levels": max(1, network.plant.levels)}
-    parameters = ocs_parameters(**needed | given)
-    for name, least in needed.items():
-        if getattr(parameters, name) < least:
-            raise InputError(f"this topology needs {flag(name)} {least} or more, not {given[name]}")
-    result, tables = _write(Ocs(parameters), "ocs", folder, progress), folder / _TABLES
-    write_tables(tables, network.plant, parameters)
-    return replace(result, files=(*result.files, tables))
+        vectors = vectors_for(chosen, progress)
+    bundle = write_bundle(folder, chosen.component, written.top, chosen.facts, vectors)
+    files = (*written.files, *(folder / name for name in chosen.files))
+    return replace(written, files=files, bundle=tuple(bundle))
 
 
 def write_modules(modules: dict[str, str], folder: Path) -> VerilogResult:

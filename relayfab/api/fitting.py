@@ -7,6 +7,7 @@ from typing import Any
 import networkx as nx
 
 from relayfab.api.options import Fabric, LinkOptions, relay_options
+from relayfab.api.presets import with_preset
 from relayfab_model.optical.load import load_network
 from relayfab_model.optical.network import Network
 from relayfab_model.progress import Progress
@@ -27,6 +28,7 @@ def network_for(
             "a topology is a file, a family or a NetworkX graph, not a "
             f"{type(description).__name__}"
         )
+    options = with_preset(options)
     links = {name: options.get(name) for name in (*LinkOptions.__annotations__, "flit_bits")}
     return load_network(
         description,
@@ -57,7 +59,7 @@ def router_for(
             raise InputError(f"--{name} trains weights of its own, so it takes no --link-weights")
     return Router(
         damaged,
-        depth_limit=options.get("depth_limit"),
+        depth_limit=relay_options(options).get("depth_limit"),
         weights=weights,
         healthy=None if retrain else healthy,
         training=options.get("training") or DEFAULT_TRAINING,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, Union
 import numpy as np
 from numpy.typing import NDArray
 
+from relayfab.api.presets import with_preset
 from relayfab_model.spec.parameters import LIMITS
 
 if TYPE_CHECKING:
@@ -43,6 +44,8 @@ class RelayOptions(TypedDict, total=False):
     adder_latency: int | None
     hop_latency: int | None
     partial_bits: int | None
+    pipelined: int | None
+    preset: str | None
 
 
 class FabricOptions(RelayOptions, LinkOptions, total=False):
@@ -107,5 +110,5 @@ def check_names(options: Mapping[str, object], allowed: type) -> None:
 
 
 def relay_options(options: Mapping[str, Any]) -> dict[str, int]:
-    """The relay's parameters that were given a value."""
-    return {name: options[name] for name in LIMITS if options.get(name) is not None}
+    """The relay's parameters that were given a value, by name or by a preset."""
+    return {name: value for name, value in with_preset(options).items() if name in LIMITS}

@@ -62,6 +62,8 @@ app = typer.Typer(
 Output = Annotated[Path | None, typer.Option(help="Write the sums to this .npy, [tokens, hidden].")]
 InputGradients = Annotated[Path | None, typer.Option(help="Run backward too, and write these.")]
 TimingOnly = Annotated[bool, typer.Option("--timing-only", help="Skip payloads. No cycle changes.")]
+UnitName = Annotated[str, typer.Argument(help="multicast, reducer, relay, fabric or ocs.")]
+UnitTopology = Annotated[str | None, typer.Option(help=f"To make it fit. {TOPOLOGY_HELP}")]
 _PARTS = "as 2x2=40: 1x2, 2x2, 1x4, fibre, transceiver, packet_port, spare."
 _ROUTE_FLAGS = (ROUTING, FAILURES, RETRAIN, LINKS, PICTURES)
 _RUN_FLAGS = (RUN, ROUTING, FAILURES | CHANGES, RETRAIN, RELAY, LINKS, PICTURES, TIMELINE)
@@ -221,6 +223,9 @@ def cosim(
     out: Annotated[
         Path | None, typer.Option(help="For the Verilog, and a mismatch's waveform.")
     ] = None,
+    rtl: Annotated[
+        Path | None, typer.Option(help="A folder from `verilog`: run its Verilog, as you left it.")
+    ] = None,
     timing_only: Annotated[bool, typer.Option("--timing-only", hidden=True)] = False,
     output: Output = None,
     input_gradients: InputGradients = None,
@@ -238,6 +243,7 @@ def cosim(
             topology,
             simulator=simulator,
             node=node,
+            rtl=rtl,
             out=out,
             progress=progress,
             **given(flags, *_RUN_FLAGS),
@@ -256,22 +262,55 @@ def cosim(
 @app.command()
 @with_flags(*_UNIT_FLAGS)
 def verilog(
-    unit: Annotated[str, typer.Argument(help="multicast, reducer, relay, fabric or ocs.")],
+    unit: UnitName,
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
-    topology: Annotated[
-        str | None, typer.Option(help=f"For fabric or ocs. {TOPOLOGY_HELP}")
-    ] = None,
+    topology: UnitTopology = None,
+    testbench: Annotated[bool, typer.Option(help="Write one, with vectors from the model.")] = True,
     json: Json = False,
     **flags: Any,
 ) -> None:
-    """Write a unit as Verilog-2005."""
+    """Write a unit as Verilog-2005, with a file list, a core file and a testbench."""
     with working() as progress:
         options = given(flags, *_UNIT_FLAGS)
-        result = relayfab.verilog(unit, out, topology=topology, progress=progress, **options)
+        result = relayfab.verilog(
+            unit, out, topology=topology, testbench=testbench, progress=progress, **options
+        )
     if json:
         print_json(fields_of(result))
     else:
         tables.show_verilog(result)
+
+
+@app.command()
+@with_flags(*_UNIT_FLAGS)
+def synth(
+    unit: UnitName,
+    topology: UnitTopology = None,
+    target: Annotated[str | None, typer.Option(help="ecp5 (the default), xilinx or gates.")] = None,
+    liberty: Annotated[Path | None, typer.Option(help="Your cell library, for the area.")] = None,
+    place: Annotated[bool, typer.Option(help="For ecp5, place and route for the clock.")] = True,
+    seed: Annotated[int | None, typer.Option(help="Of the placer: 0.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Keep the netlist and the logs here.")] = None,
+    json: Json = False,
+    **flags: Any,
+) -> None:
+    """A unit's area from Yosys, and its clock rate from nextpnr."""
+    with working() as progress:
+        result = relayfab.synth(
+            unit,
+            topology=topology,
+            target=target,
+            liberty=liberty,
+            place=place,
+            seed=seed,
+            out=out,
+            progress=progress,
+            **given(flags, *_UNIT_FLAGS),
+        )
+    if json:
+        print_json(fields_of(result))
+    else:
+        tables.show_synth(result)
 
 
 @app.command()

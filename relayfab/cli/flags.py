@@ -94,6 +94,7 @@ TIMELINE: Flags = {
     "perfetto": (Path, "Write a timeline for ui.perfetto.dev, as JSON."),
 }
 RELAY: Flags = {
+    "preset": (str, "fpga: a relay for an ECP5-85 at 100 MHz. Other flags override it."),
     "degree": (int, f"Link ports: the topology's, or {DEFAULTS['degree']}."),
     "flit_bits": (int, f"The width of a link: {DEFAULTS['flit_bits']}."),
     "chunk_bytes": (int, f"The values that one cell holds: {DEFAULT_CHUNK_BYTES}."),
@@ -108,6 +109,7 @@ RELAY: Flags = {
     "adder_latency": (int, f"In cycles: {DEFAULTS['adder_latency']}."),
     "hop_latency": (int, f"Registers before each link: {DEFAULTS['hop_latency']}."),
     "partial_bits": (int, "Of the sums on the way back: 16 for BF16 (the default), or 32."),
+    "pipelined": (int, "1 for registers in control: a quicker clock, and a longer hop. Or 0."),
 }
 RELAY_ALONE: Flags = {
     "depth_limit": (int, f"The deepest tree: the diameter + 5, or {DEFAULTS['depth_limit']}."),

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from relayfab.api.cosimulation import CosimResult
     from relayfab.api.damage import DamageReport
     from relayfab.api.export import VerilogResult
+    from relayfab.api.hardware.synthesis import SynthResult
     from relayfab.api.routing import RouteResult
     from relayfab.api.runs.result import SimulationResult
     from relayfab.api.sweeps.sweep import SweepResult
@@ -200,7 +201,24 @@ def show_cosim(result: "CosimResult") -> None:
 
 def show_verilog(result: "VerilogResult") -> None:
     print(f"wrote {result.files[0]}: top module {result.top}, {result.modules} modules")
-    show_written(result.files[1:])
+    show_written([*result.files[1:], *result.bundle])
+
+
+def show_synth(result: "SynthResult") -> None:
+    figures = {
+        "LUTs": result.luts,
+        "gates" if result.area is None else "cells": result.gates,
+        "area, without memories": result.area,
+        "flip-flops": result.flip_flops,
+        "block RAMs of 18 kbit": result.block_rams,
+        "RAM bits": result.ram_bits,
+        "multipliers": result.multipliers,
+        "MHz on an ECP5-85": result.fmax_mhz,
+    }
+    rows = [[name, f"{value:,}"] for name, value in figures.items() if value is not None]
+    show_table([result.top, result.target], rows)
+    if result.critical_path:
+        print(f"The longest path is from {result.critical_path}.")
 
 
 def show_written(paths: Sequence[object]) -> None:

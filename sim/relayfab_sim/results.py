@@ -39,6 +39,11 @@ class ResultMonitor:
                 self._lanes.append(_Lane(node if at is None else at, valid, ready, last, data, []))
         self._packets: list[tuple[int, list[int]]] = []
 
+    @property
+    def has_results(self) -> bool:
+        """A multicast unit has none."""
+        return bool(self._lanes)
+
     def watch(self, stimulus: bytes, response: bytes) -> None:
         for lane in self._lanes:
             if response[lane.valid.start] == stimulus[lane.ready.start] == ord("1"):

@@ -45,13 +45,20 @@ class Rtl:
 
 @contextmanager
 def running(
-    unit: Unit, modules: dict[str, str], simulator: str, progress: Progress = silent
+    unit: Unit,
+    modules: dict[str, str],
+    simulator: str,
+    progress: Progress = silent,
+    unbuilt: type[Exception] = CheckError,
 ) -> Iterator[Rtl]:
-    """`modules` is the unit's Verilog, its top module first."""
+    """`modules` is the unit's Verilog, its top module first. `unbuilt` is raised if it is wrong."""
     tool = simulator_tool(simulator, progress)
     inputs, outputs = ports_of(unit)
     harness = harness_verilog(next(iter(modules)), inputs, outputs, clocked=unit.clocked)
-    command = build(simulator, tool, {TOP: harness, **modules}, progress)
+    try:
+        command = build(simulator, tool, {TOP: harness, **modules}, progress)
+    except CheckError as error:
+        raise unbuilt(str(error)) from None
     environment = tool.environment() | _cocotb_environment(simulator)
 
     (requests_out, requests_in), (replies_out, replies_in) = os.pipe(), os.pipe()

@@ -21,6 +21,7 @@ def test_the_public_names():
         *("RouteResult", "SimulationResult", "CosimResult", "VerilogResult", "DemoResult"),
         *("TopologyResult", "Workload", "InputError", "CheckError", "InputWarning"),
         *("trace", "TraceResult", "sweep", "SweepResult"),
+        *("synth", "SynthResult"),
         *("dispatch", "combine", "Dispatched", "Combined", "Handle"),
     }
     assert relayfab.hw.__all__ == ["fabric", "multicast", "ocs", "reducer", "relay"]

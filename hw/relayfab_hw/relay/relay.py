@@ -42,7 +42,7 @@ def node_members(parameters: RelayParameters) -> dict[str, wiring.Member]:
     }
 
 
-def multicast_for(parameters: RelayParameters, cells: int) -> Multicast:
+def multicast_for(parameters: RelayParameters, cells: int, *, observed: bool = False) -> Multicast:
     return Multicast(
         parameters.header,
         lanes=parameters.lanes,
@@ -51,25 +51,32 @@ def multicast_for(parameters: RelayParameters, cells: int) -> Multicast:
         depth_limit=parameters.depth_limit,
         banks=parameters.banks,
         memory_latency=parameters.memory_latency,
+        pipelined=parameters.pipelined,
+        observed=observed,
     )
 
 
 class Relay(Unit):
     """A flit that is chosen while its port is enabled and `link_ready` is on `tx` `hop_latency`
     cycles later. COLLECT goes before PARTIAL, and PARTIAL before DISPATCH.
+
+    With `observed`, `dropped` has a pulse for each link, then each lane, that loses a packet.
     """
 
-    def __init__(self, parameters: RelayParameters) -> None:
-        self._parameters = parameters
+    def __init__(self, parameters: RelayParameters, *, observed: bool = False) -> None:
+        self._parameters, self._observed = parameters, observed
         rx = In(link_layout(parameters.flit_bits)).array(parameters.degree)
-        super().__init__({"rx": rx, **node_members(parameters)})
+        dropped = {"dropped": Out(parameters.ports)} if observed else {}
+        super().__init__({"rx": rx, **node_members(parameters), **dropped})
 
     def build(self, m: Module) -> None:
         degree = self._parameters.degree
         multicast = m.submodules.multicast = multicast_for(
-            self._parameters, self._parameters.dispatch_cells
+            self._parameters, self._parameters.dispatch_cells, observed=self._observed
         )
-        combiner = m.submodules.combiner = Combiner(self._parameters)
+        combiner = m.submodules.combiner = Combiner(self._parameters, observed=self._observed)
+        if self._observed:
+            m.d.comb += self.dropped.eq(multicast.dropped | combiner.dropped)
         for unit in (multicast, combiner):
             m.d.comb += [unit.epoch.eq(self.epoch), unit.port_enable.eq(self.port_enable)]
         m.d.comb += [
@@ -109,7 +116,7 @@ class Relay(Unit):
                 )
                 m.d.comb += [
                     into[port].valid.eq(here),
-                    into[port].payload.eq(Mux(here, Cat(rx.data, rx.last), 0)),
+                    into[port].payload.eq(Cat(rx.data, rx.last)),
                     out[port].ready.eq(free),
                 ]
                 tagged = Cat(out[port].payload, Const(channel, wire.CHANNEL_BITS))

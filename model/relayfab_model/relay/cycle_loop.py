@@ -4,11 +4,12 @@ from typing import Any
 
 from relayfab_model.kernel.jit import hot, kernel, step
 from relayfab_model.kernel.record import Record
-from relayfab_model.relay.host.host import Host, step_host
+from relayfab_model.relay.host.host import Host, host_work, step_host
 from relayfab_model.relay.host.memory import HostMemory
 from relayfab_model.relay.link import (
     Links,
     Memories,
+    anything_arrives,
     carry_credit,
     carry_flits,
     deliver,
@@ -19,7 +20,7 @@ from relayfab_model.relay.optical_node import OpticalNodes, enter_cycle, leave_c
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.ram import Ram
 from relayfab_model.relay.probe import Probe, sample_credits, sample_ports
-from relayfab_model.relay.relay import Relay, share_links, step_relay
+from relayfab_model.relay.relay import Relay, relay_work, share_links, step_relay
 from relayfab_model.spec.tree_rule import link_hash
 
 _hash = step(link_hash)
@@ -105,7 +106,11 @@ def _run_node(
     ram = Ram(memories.tables[index], memories.flits[index], clock.flit_words, clock.payloads != 0)
     calendar, relay, links = memories.calendars[index], node.relay, node.links
     probing, controlled = len(probe.raw) != 0, len(optical.at) != 0
+    may_sleep = not (probing or controlled)
+    asleep = may_sleep and not relay_work(relay) | host_work(node.host)
     for cycle in range(clock.cycle, end):
+        if asleep and not anything_arrives(links, calendar, cycle):
+            continue
         if clock.stall_threshold:
             _draw_stalls(clock, node, index, cycle)
         elif controlled or links.slow:
@@ -128,6 +133,8 @@ def _run_node(
             step_relay(relay, ram, cycle)
             carry_credit(links, relay, memories, cycle)
             forget(links, calendar, cycle)
+            if may_sleep:
+                asleep = node.moved_cycle != cycle and not relay_work(relay) | host_work(node.host)
         if probing:
             sample_credits(probe, index, relay, links.degree)
         if controlled:

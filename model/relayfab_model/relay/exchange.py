@@ -19,6 +19,7 @@ from relayfab_model.relay.waiting import who_waits
 from relayfab_model.routing.trees import Trees
 from relayfab_model.spec import wire
 from relayfab_model.spec.errors import CheckError
+from relayfab_model.spec.parameters import checking_cycles
 from relayfab_model.topology.graph import Topology
 from relayfab_model.workload.batch import Batch
 
@@ -232,11 +233,9 @@ class Exchange:
         if received < arrivals.size:
             self._progress(f"layer {self.batch.layer}: {self._phase}", received, arrivals.size)
             # Longer than a flit in flight, a stall, and a round of every waiting COLLECT together.
-            patience = (
-                4 * fabric.longest_delay
-                + 1024
-                + 4 * fabric.parameters.ports * fabric.parameters.cells
-            )
+            relay = fabric.parameters
+            retries = relay.ports * relay.cells * (1 + checking_cycles(relay.pipelined))
+            patience = 4 * fabric.longest_delay + 1024 + 4 * retries
             moved = max(self._start, int(columns(fabric.nodes)["moved_cycle"][self.seats].max()))
             if fabric.cycle - moved > patience:
                 raise CheckError(

@@ -74,6 +74,12 @@ def deliver(links: Links, relay: Relay, ram: Ram, calendar: list[LinkFlits], cyc
 
 
 @hot
+def anything_arrives(links: Links, calendar: list[LinkFlits], cycle: int) -> int:
+    flits = calendar[cycle & links.slot_mask]
+    return flits.dispatch | flits.collect | flits.partial | flits.credit
+
+
+@hot
 def forget(links: Links, calendar: list[LinkFlits], cycle: int) -> None:
     flits = calendar[cycle & links.slot_mask]
     flits.dispatch = flits.collect = flits.partial = flits.last = flits.credit = 0

@@ -3,8 +3,18 @@
 from relayfab_model.kernel.bits import lowest
 from relayfab_model.kernel.jit import hot
 from relayfab_model.kernel.record import Record
-from relayfab_model.relay.combine.combiner import Combiner, build_combiner, step_combiner
-from relayfab_model.relay.dispatch.multicast import Multicast, build_multicast, step_multicast
+from relayfab_model.relay.combine.combiner import (
+    Combiner,
+    build_combiner,
+    combiner_work,
+    step_combiner,
+)
+from relayfab_model.relay.dispatch.multicast import (
+    Multicast,
+    build_multicast,
+    multicast_work,
+    step_multicast,
+)
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.ram import Ram, RamPlan
 from relayfab_model.relay.parts.splitter import Control
@@ -77,5 +87,16 @@ def share_links(relay: Relay) -> None:
 
 @hot
 def step_relay(relay: Relay, ram: Ram, cycle: int) -> None:
-    step_multicast(relay.multicast, relay.control, ram, cycle)
-    step_combiner(relay.combiner, relay.control, ram, cycle)
+    control = relay.control
+    if not relay.multicast.pipelined:
+        control.judged_epoch, control.judged_enable = control.epoch, control.enable
+    step_multicast(relay.multicast, control, ram, cycle)
+    step_combiner(relay.combiner, control, ram, cycle)
+    control.judged_epoch, control.judged_enable = control.epoch, control.enable
+
+
+@hot
+def relay_work(relay: Relay) -> int:
+    """Zero if it will do nothing until something arrives."""
+    working = multicast_work(relay.multicast) | combiner_work(relay.combiner)
+    return working | relay.control.credit_reset

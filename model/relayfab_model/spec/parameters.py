@@ -28,7 +28,13 @@ LIMITS = {
     "adder_latency": (1, 16),
     "hop_latency": (1, 16),
     "partial_bits": (16, 32),
+    "pipelined": (0, 1),
 }
+
+# The registers that `pipelined` adds to control.
+LOOK_UP_STAGES = 2
+SPLITTER_STAGES = 5
+NOTICE_STAGES = 2
 
 
 def flag(name: str) -> str:
@@ -90,6 +96,11 @@ def landing_headroom(cells: int, levels: int) -> int:
     return (cells - levels) // 3
 
 
+def checking_cycles(pipelined: int) -> int:
+    """What `pipelined` adds between choosing a header and acting on it."""
+    return pipelined * (1 + LOOK_UP_STAGES + SPLITTER_STAGES)
+
+
 def reader_capacity(memory_latency: int) -> int:
     """The flits that a reader must hold to send one a cycle and still obey backpressure."""
     return memory_latency + 2
@@ -114,6 +125,7 @@ class RelayParameters:
     adder_latency: int
     hop_latency: int
     partial_bits: int
+    pipelined: int
 
     def __post_init__(self) -> None:
         check(**{field.name: getattr(self, field.name) for field in fields(self)})
@@ -176,6 +188,7 @@ DEFAULTS = {
     "adder_latency": 2,
     "hop_latency": 1,
     "partial_bits": 16,
+    "pipelined": 0,
 }
 
 

@@ -1,13 +1,15 @@
 import itertools
 
 import numpy as np
+import pytest
 from support.benches import evaluate, simulated
 from support.floats import FP32_CORNERS
 
 from relayfab_hw.arith.adder import Adder
 
 
-def test_it_adds_as_numpy_does(simulator):
+@pytest.mark.parametrize(("simulator", "latency"), [("icarus", 0), ("verilator", 9)])
+def test_it_adds_as_numpy_does(simulator, latency):
     stream = np.random.default_rng(0)
     count = 12000
     a, b = stream.integers(0, 1 << 32, (2, count))
@@ -28,6 +30,9 @@ def test_it_adds_as_numpy_does(simulator):
     with np.errstate(all="ignore"):
         total = a.view(np.float32) + b.view(np.float32)
     expected = np.where(np.isnan(total), 0x7FC0_0000, total.view(np.uint32))
-    with simulated(Adder(), simulator) as rtl:
-        wrong = np.flatnonzero(evaluate(rtl, "sum", a=a, b=b) != expected)
+    a, b = (np.pad(each, (0, latency)) for each in (a, b))
+    with simulated(Adder(latency=latency), simulator) as rtl:
+        wrong = np.flatnonzero(
+            evaluate(rtl, "sum", a=a, b=b, advance=np.ones_like(a))[latency:] != expected
+        )
     assert [(hex(a[index]), hex(b[index])) for index in wrong[:5]] == []

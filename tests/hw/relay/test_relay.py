@@ -12,8 +12,9 @@ from relayfab_synth.verilog import to_verilog
 
 ONES = {"lanes": 1, "banks": 1, "reducers": 1, "sum_cells": 1, "flit_bits": 32, "chunk_bytes": 4}
 DEEP = {
-    "memory_latency": 3,
-    "adder_latency": 4,
+    "pipelined": 1,
+    "memory_latency": 4,
+    "adder_latency": 9,
     "hop_latency": 2,
     "flit_bits": 48,
     "chunk_bytes": 42,
@@ -74,9 +75,12 @@ def garble(fabric, stream, index):
         each.relay.control.credit_reset = each.relay.link_ports * (cycle % 150 == 0)
 
 
-def test_it_drops_and_counts_what_its_twin_does_when_links_are_garbled(tmp_path):
+@pytest.mark.parametrize(
+    "stages", [{}, {"pipelined": 1, "memory_latency": 3}], ids=["short", "deep"]
+)
+def test_it_drops_and_counts_what_its_twin_does_when_links_are_garbled(tmp_path, stages):
     """On Verilator, because a chunk that is cut short shows what its cell held before."""
-    options = TINY | {"cells": 40, "stall": 0.2}
+    options = TINY | stages | {"cells": 40, "stall": 0.2}
     unit = Relay(open_run(traffic(), kite(), **options).parameters)
     modules, dropped = to_verilog(unit, "relayfab_relay"), np.zeros(2)
     for seed in range(8):

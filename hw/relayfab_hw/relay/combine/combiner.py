@@ -3,21 +3,24 @@
 A lone operand goes straight to the parent's port; several go through the first free station.
 """
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import (
+    among,
     any_of,
+    counted,
+    delayed,
+    in_turn,
     index_bits,
-    lowest,
+    index_of,
+    lowest_alone,
     named,
-    next_in_turn,
     one_hot,
     read,
-    select,
     table,
-    total,
+    times,
 )
 from relayfab_hw.relay.combine.collector import Collector
 from relayfab_hw.relay.combine.landing import Landing
@@ -30,14 +33,14 @@ from relayfab_hw.relay.parts.header import fixed_fields, get
 from relayfab_hw.relay.parts.sender import Sender
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import RelayParameters, lane_of
+from relayfab_model.spec.parameters import NOTICE_STAGES, RelayParameters, lane_of
 
 
 class Combiner(Unit):
     """Each array of streams is the link ports, then the host lanes."""
 
-    def __init__(self, parameters: RelayParameters) -> None:
-        self._parameters = parameters
+    def __init__(self, parameters: RelayParameters, *, observed: bool = False) -> None:
+        self._parameters, self._observed = parameters, observed
         ports, cells = parameters.ports, parameters.landing_cells
         self._geometry = Geometry(
             flit_bits=parameters.flit_bits,
@@ -45,6 +48,7 @@ class Combiner(Unit):
             cells=max(cells, parameters.sum_cells),
             cell_flits=parameters.chunk_flits,
             banks=parameters.banks,
+            memory_latency=parameters.memory_latency,
         )
         self._job_bits = index_bits(ports * cells)
         self._sum = sum_layout(
@@ -64,6 +68,7 @@ class Combiner(Unit):
                 "out": Out(flits).array(ports),
                 "stale": Out(wire.COUNTER_BITS),
                 "malformed": Out(wire.COUNTER_BITS),
+                **({"dropped": Out(ports)} if observed else {}),
             }
         )
 
@@ -77,6 +82,7 @@ class Combiner(Unit):
                 [*links, p.degree + lane_of(n, p.degree, p.lanes), *sums] for n in range(p.ports)
             ]
             + [list(range(p.ports))] * p.reducers,
+            cut_through=False,
         )
         landings, stations, senders = [], [], []
         for port in range(p.ports):
@@ -89,7 +95,7 @@ class Combiner(Unit):
                 job_bits=self._job_bits,
                 partial_bits=p.partial_bits,
             )
-            sender = Sender(p.header.bare, geometry, memory_latency=p.memory_latency)
+            sender = Sender(p.header.bare, geometry)
             m.submodules[f"landing_{port}"], m.submodules[f"sender_{port}"] = landing, sender
             landings.append(landing)
             senders.append(sender)
@@ -103,7 +109,6 @@ class Combiner(Unit):
                 self._sum,
                 degree=p.degree,
                 sum_cells=p.sum_cells,
-                memory_latency=p.memory_latency,
                 adder_latency=p.adder_latency,
                 partial_bits=p.partial_bits,
             )
@@ -121,8 +126,9 @@ class Combiner(Unit):
             chunk_flits=p.chunk_flits,
             depth_limit=p.depth_limit,
             sum_format=wire.sum_format(p.partial_bits),
+            pipelined=p.pipelined,
         )
-        job = named(m, "job", collector.job.buffer * p.landing_cells + collector.job.cell)
+        job = named(m, "job", times(collector.job.buffer, p.landing_cells) + collector.job.cell)
         m.d.comb += [
             collector.epoch.eq(self.epoch),
             collector.port_enable.eq(self.port_enable),
@@ -139,39 +145,39 @@ class Combiner(Unit):
                 landing.job.eq(job),
                 landing.reserve.eq(collector.reserve & collector.targets[port]),
             ]
-        m.d.sync += [
-            self.stale.eq(self.stale + total(unit.stale for unit in (collector, *landings))),
-            self.malformed.eq(
-                self.malformed + total(unit.malformed for unit in (collector, *landings))
-            ),
-        ]
+        for name in ("stale", "malformed"):
+            events = Cat(getattr(unit, name) for unit in (collector, *landings))
+            m.d.comb += getattr(self, name).eq(counted(m, name, events, wire.COUNTER_BITS))
+        if self._observed:
+            refused = Cat(landing.stale | landing.malformed for landing in landings)
+            m.d.sync += self.dropped.eq(collector.dropped | refused)
         return collector
 
     def _notice(
         self, m: Module, collector: Collector, landings: list[Landing], stations: list[Station]
-    ) -> tuple[Signal, data.View, data.View]:
+    ) -> tuple[Value, data.View, data.View]:
         """One a cycle: a finished sum, else an arrived operand.
 
-        Returns, for the cycle after: that there was one, its place, and its job's record.
+        Returns, once its job is looked up: that there was one, its place, and its job's record.
         """
-        p = self._parameters
+        p, stage = self._parameters, self._parameters.pipelined
         finished = named(m, "finished", Cat(station.finished.valid for station in stations))
         arrived = named(m, "arrived", Cat(landing.arrival.valid for landing in landings))
-        turn = next_in_turn(m, "turn", arrived, arrived.any() & ~finished.any())
-        buffer = named(
-            m, "news", Mux(finished.any(), p.ports + lowest(m, "station", finished), turn)
-        )
+        turn = in_turn(m, "turn", arrived, arrived.any() & ~finished.any())
+        first = lowest_alone(m, "station", finished)
+        source = named(m, "news", Cat(Mux(finished.any(), 0, turn), first))
         sources = [landing.arrival for landing in landings] + [each.finished for each in stations]
-        for index, source in enumerate(sources):
-            m.d.comb += source.ready.eq(buffer == index)
+        m.d.comb += Cat(each.ready for each in sources).eq(source)
         any_news = named(m, "any_news", finished.any() | arrived.any())
-        noticed, place = Signal(), Signal(self._geometry.place)
-        m.d.sync += noticed.eq(any_news)
-        with m.If(any_news):
-            m.d.sync += [
-                place.buffer.eq(buffer),
-                place.cell.eq(select(buffer, [s.p.cell for s in sources])),
-            ]
+
+        # An operand has landed only for the notices from its own on, so one alone completes a job.
+        landing_now = delayed(m, "landing", source, NOTICE_STAGES * stage)
+        cell = among(source, [each.p.cell for each in sources])
+        cell = delayed(m, "news_cell", named(m, "cell", cell), NOTICE_STAGES * stage, reset=False)
+        for port, landing in enumerate(landings):
+            m.d.comb += [landing.land.eq(landing_now[port]), landing.landing.eq(cell)]
+        noticed, place = delayed(m, "noticed", landing_now.any(), 1), Signal(self._geometry.place)
+        m.d.sync += [place.buffer.eq(index_of(m, "buffer", landing_now)), place.cell.eq(cell)]
 
         layout = data.StructLayout(
             {"sum": self._sum, "parent": index_bits(p.ports), "header": wire.FIXED_BITS}
@@ -195,9 +201,9 @@ class Combiner(Unit):
             address=new.sum.job,
             value=new,
         )
-        m.d.comb += record.eq(
-            read(m, jobs, select(buffer, [s.p.job for s in sources]), when=any_news)
-        )
+        job = delayed(m, "news_job", among(source, [s.p.job for s in sources]), stage, reset=False)
+        found = read(m, jobs, job, when=delayed(m, "asking", any_news, stage))
+        m.d.comb += record.eq(delayed(m, "record", found, stage, reset=False))
         return noticed, place, record
 
     def _take_back(
@@ -206,12 +212,17 @@ class Combiner(Unit):
         """One spent cell a cycle."""
         offers = [unit.spent for unit in (*senders, *stations)]
         spent = named(m, "spent", Cat(offer.valid for offer in offers))
-        reader, freed = lowest(m, "spent_reader", spent), Signal(self._geometry.place)
-        m.d.comb += freed.eq(select(reader, [offer.payload.as_value() for offer in offers]))
+        reader, freed = lowest_alone(m, "spent_reader", spent), Signal(self._geometry.place)
+        place, stage = (
+            among(reader, [each.payload.as_value() for each in offers]),
+            self._parameters.pipelined,
+        )
+        freeing = delayed(m, "freeing", spent.any(), stage)
+        m.d.comb += freed.eq(delayed(m, "freed", place, stage))
         for index, (offer, owner) in enumerate(zip(offers, (*landings, *stations), strict=True)):
             m.d.comb += [
-                offer.ready.eq(reader == index),
-                owner.vacate.eq(spent.any() & (freed.buffer == index)),
+                offer.ready.eq(reader[index]),
+                owner.vacate.eq(freeing & (freed.buffer == index)),
                 owner.vacated.eq(freed.cell),
             ]
 
@@ -223,7 +234,11 @@ class Combiner(Unit):
         self._take_back(m, landings, stations, senders)
 
         operands = job.sum.ports
-        whole = named(m, "whole", (place.buffer >= p.ports) | ((operands & (operands - 1)) == 0))
+        whole = named(
+            m,
+            "whole",
+            (place.buffer >= p.ports) | (operands == lowest_alone(m, "first_operand", operands)),
+        )
         landed = Cat(
             landing.landed.bit_select(job.sum.cells.word_select(min(port, p.degree), cell_bits), 1)
             for port, landing in enumerate(landings)
@@ -231,7 +246,7 @@ class Combiner(Unit):
         to_sum = Fifo(bits=self._sum.size, capacity=p.ports * p.landing_cells // 2)
         m.submodules.to_sum = to_sum
         idle = named(m, "idle", Cat(station.order.ready for station in stations))
-        first_idle = lowest(m, "first_idle", idle)
+        first_idle = lowest_alone(m, "first_idle", idle)
         m.d.comb += [
             to_sum.push.eq(noticed & ~whole & ((operands & ~landed) == 0)),
             to_sum.item.eq(job.sum),
@@ -239,7 +254,7 @@ class Combiner(Unit):
         ]
         for index, station in enumerate(stations):
             m.d.comb += [
-                station.order.valid.eq(to_sum.front.valid & (first_idle == index)),
+                station.order.valid.eq(to_sum.front.valid & first_idle[index]),
                 station.order.payload.eq(to_sum.front.payload),
             ]
 

@@ -40,6 +40,8 @@ class Landing(Unit):
                 "arrival": Out(
                     stream.Signature(data.StructLayout({"cell": cell_bits, "job": job_bits}))
                 ),
+                "land": In(1),
+                "landing": In(cell_bits),
                 "landed": Out(cells),
                 "vacate": In(1),
                 "vacated": In(cell_bits),
@@ -97,12 +99,9 @@ class Landing(Unit):
             self.arrival.p.cell.eq(arrivals.front.payload),
             self.arrival.p.job.eq(read(m, owners, arrivals.front.payload)),
         ]
-        reserved, arrived = (
-            one_hot(self.reserve, pool.cell, cells),
-            one_hot(arrivals.push, cell, cells),
-        )
-        noticed = one_hot(self.arrival.valid & self.arrival.ready, arrivals.front.payload, cells)
+        arrived = one_hot(arrivals.push, cell, cells)
+        noticed = one_hot(self.land, self.landing, cells)
         m.d.sync += [
-            awaited.eq((awaited | reserved) & ~arrived),
+            awaited.eq((awaited | pool.taking) & ~arrived),
             self.landed.eq((self.landed | noticed) & ~one_hot(self.vacate, self.vacated, cells)),
         ]

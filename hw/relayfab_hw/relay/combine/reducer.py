@@ -12,6 +12,9 @@ from relayfab_hw.logic import index_bits, named, read, table
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.unit import Unit
 
+_MINUS_ZERO = 1 << 31
+"""Adding it changes no value, not even the sign of a zero."""
+
 
 class Reducer(Unit):
     """The operands of a sum have one length, of at most `chunk_flits`. `last` ends each, and
@@ -53,9 +56,8 @@ class Reducer(Unit):
         )
         tags = [Signal(tag, name=f"stage_{stage}") for stage in range(self._latency + 1)]
         entered = Signal(self._flit_bits)
-        sums = [
-            Signal(32 * len(values), name=f"sums_{stage}") for stage in range(self._latency + 1)
-        ]
+        adders = [Adder(latency=self._latency) for _ in values]
+        sums = named(m, "sums", Cat(adder.sum for adder in adders))
 
         advance = named(m, "advance", ~self.sum.valid | self.sum.ready)
         m.d.comb += operand.ready.eq(
@@ -69,21 +71,18 @@ class Reducer(Unit):
             depth=self._chunk_flits,
             write=advance & done.valid & ~done.final,
             address=done["index"],
-            value=sums[-1],
+            value=sums,
         )
         so_far = read(m, accumulators, index, when=taken & adding)
 
-        adders = [Adder() for _ in values]
-        finals = named(m, "finals", Mux(done.final, sums[-1], 0))
-        addends = named(m, "addends", Mux(tags[0].adding, entered, 0))
-        for value in values:
-            m.submodules[f"adder_{value}"] = adders[value]
+        finals = named(m, "finals", Mux(done.final, sums, 0))
+        for value, adder in enumerate(adders):
+            m.submodules[f"adder_{value}"] = adder
             m.d.comb += [
-                adders[value].a.eq(so_far.word_select(value, 32)),
-                adders[value].b.eq(self._fp32(addends, value)),
+                adder.advance.eq(advance),
+                adder.a.eq(Mux(tags[0].adding, so_far.word_select(value, 32), _MINUS_ZERO)),
+                adder.b.eq(self._fp32(entered, value)),
             ]
-        first = Cat(self._fp32(entered, value) for value in values)
-        m.d.comb += sums[0].eq(Mux(tags[0].adding, Cat(adder.sum for adder in adders), first))
 
         with m.If(taken):
             m.d.sync += [entered.eq(operand.p.data), index.eq(Mux(operand.p.last, 0, index + 1))]
@@ -96,7 +95,6 @@ class Reducer(Unit):
                     Mux(taken, Cat(taken, adding, operand.p.last, operand.p.final, index), 0)
                 ),
                 *(later.eq(earlier) for earlier, later in pairwise(tags)),
-                *(later.eq(earlier) for earlier, later in pairwise(sums)),
                 self.sum.valid.eq(done.final),
                 self.sum.payload.eq(Mux(done.final, result, 0)),
             ]

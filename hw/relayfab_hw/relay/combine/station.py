@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import index_bits, lowest, named, one_hot, total
+from relayfab_hw.logic import among, any_of, index_bits, index_of, lowest_alone, times, total
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.parts.buffer import Geometry
 from relayfab_hw.relay.parts.cell_pool import CellPool
@@ -36,13 +36,12 @@ class Station(Unit):
         *,
         degree: int,
         sum_cells: int,
-        memory_latency: int,
         adder_latency: int,
         partial_bits: int,
     ) -> None:
         self._partial_bits = partial_bits
         self._geometry, self._degree, self._sum_cells = geometry, degree, sum_cells
-        self._memory_latency, self._adder_latency = memory_latency, adder_latency
+        self._adder_latency = adder_latency
         finished = data.StructLayout(
             {"cell": geometry.place["cell"].width, "job": order["job"].width}
         )
@@ -60,7 +59,7 @@ class Station(Unit):
 
     def build(self, m: Module) -> None:
         geometry, degree = self._geometry, self._degree
-        reader = m.submodules.reader = Reader(geometry, memory_latency=self._memory_latency)
+        reader = m.submodules.reader = Reader(geometry)
         pool = m.submodules.pool = CellPool(cells=self._sum_cells, levels=1)
         reducer = m.submodules.reducer = Reducer(
             flit_bits=geometry.flit_bits,
@@ -74,18 +73,17 @@ class Station(Unit):
         busy, unread, unsummed = Signal(), Signal.like(order.ports), Signal(range(degree + 2))
         cells, length = Signal.like(order.cells), Signal.like(order.length)
 
-        local = named(m, "local", unread[degree:].any())
-        port = lowest(m, "next_port", Mux(local, unread >> degree << degree, unread)[: len(unread)])
+        port = lowest_alone(m, "next_port", unread.rotate_right(degree)).rotate_left(degree)
+        bits = len(cells) // (degree + 1)
+        operand_cells = [cells.word_select(n, bits) for n in range(degree + 1)]
         m.d.comb += [
             self.order.ready.eq(~busy & pool.available),
             pool.take.eq(self.order.valid & self.order.ready),
             pool.give_back.eq(self.vacate),
             pool.given.eq(self.vacated),
             reader.order.valid.eq(unread.any()),
-            reader.order.p.buffer.eq(port),
-            reader.order.p.cell.eq(
-                cells.word_select(Mux(local, degree, port), len(cells) // (degree + 1))
-            ),
+            reader.order.p.buffer.eq(index_of(m, "next_buffer", port)),
+            reader.order.p.cell.eq(among(Cat(port[:degree], any_of(port[degree:])), operand_cells)),
             reader.order.p.length.eq(length),
             reader.flits.ready.eq(operand.ready),
             operand.valid.eq(reader.flits.valid),
@@ -95,7 +93,7 @@ class Station(Unit):
             self.write.data.eq(result.p.data),
         ]
         m.d.sync += [
-            unread.eq(unread & ~one_hot(reader.order.ready, port, len(unread))),
+            unread.eq(Mux(reader.order.ready, unread & ~port, unread)),
             unsummed.eq(unsummed - (operand.valid & operand.ready & operand.p.last)),
             self.write.address.eq(self.write.address + result.valid),
         ]
@@ -110,7 +108,7 @@ class Station(Unit):
                 unsummed.eq(total(order.ports)),
                 cells.eq(order.cells),
                 length.eq(order.length),
-                self.write.address.eq(pool.cell * geometry.stride),
+                self.write.address.eq(times(pool.cell, geometry.stride)),
                 self.finished.p.cell.eq(pool.cell),
                 self.finished.p.job.eq(order.job),
             ]

@@ -29,14 +29,15 @@ class DepthQueues(Unit):
         heads = Signal(levels * bits)
         tails = table(m, "tails", depth=levels, write=self.enqueue, address=joins, value=self.chunk)
         m.d.comb += self.front.eq(heads.word_select(leaves, bits))
-        emptied = one_hot(self.dequeue & (self.front == read(m, tails, leaves)), leaves, levels)
-        remaining = named(m, "remaining", self.waiting & ~emptied)
-        behind = named(m, "behind_another", remaining.bit_select(joins, 1))
+        empties = named(m, "empties", self.dequeue & (self.front == read(m, tails, leaves)))
+        remaining = self.waiting & ~one_hot(empties, leaves, levels)
+        has_tail = named(m, "has_tail", self.waiting.bit_select(joins, 1))
+        behind = named(m, "behind_another", has_tail & ~(empties & (joins == leaves)))
         following = table(
             m,
             "following",
             depth=1 << bits,
-            write=self.enqueue & behind,
+            write=self.enqueue & has_tail,
             address=read(m, tails, joins),
             value=self.chunk,
         )

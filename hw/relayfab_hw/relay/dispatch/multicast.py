@@ -1,7 +1,8 @@
 """The multicast unit: stores a chunk once, copies it to each target, and frees it after the last.
 
-Control does one operation a cycle, in two stages. Admitting a chunk checks its header and queues
-it at its targets. Serving a port takes back the cell that it has sent and starts its next chunk.
+Control starts one operation a cycle: it chooses, looks a header up, and acts. Admitting a chunk
+checks its header and queues it at its targets. Serving a port takes back the cell that it has sent
+and starts its next chunk.
 """
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -9,13 +10,15 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import (
+    among,
+    counted,
+    delayed,
     highest,
-    index_bits,
+    in_turn,
+    index_of,
     named,
-    next_in_turn,
     one_hot,
     read,
-    select,
     table,
     total,
 )
@@ -30,7 +33,7 @@ from relayfab_hw.relay.parts.sender import Sender
 from relayfab_hw.relay.parts.splitter import Splitter
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import lane_of
+from relayfab_model.spec.parameters import LOOK_UP_STAGES, SPLITTER_STAGES, lane_of
 
 CREDIT = data.StructLayout({"valid": 1, "cell": wire.CELL.bits})
 
@@ -38,7 +41,8 @@ CREDIT = data.StructLayout({"valid": 1, "cell": wire.CELL.bits})
 class Multicast(Unit):
     """`into` and `out` are the link ports, then the host lanes. A link's `into` is always ready.
 
-    Unloaded, a header's first flit is on `out` six cycles after its last flit was on `into`.
+    Unloaded and not `pipelined`, a header's first flit is on `out` six cycles after its last flit
+    was on `into`. With `observed`, `dropped` has a pulse for each port that loses a packet.
     """
 
     def __init__(
@@ -51,15 +55,18 @@ class Multicast(Unit):
         depth_limit: int,
         banks: int,
         memory_latency: int,
+        pipelined: int = 0,
+        observed: bool = False,
     ) -> None:
         self._shape, self._lanes, self._ports = shape, lanes, shape.degree + lanes
-        self._depth_limit, self._memory_latency = depth_limit, memory_latency
+        self._depth_limit, self._stage, self._observed = depth_limit, pipelined, observed
         self._geometry = Geometry(
             flit_bits=shape.flit_bits,
             buffers=self._ports,
             cells=cells,
             cell_flits=cell_flits,
             banks=banks,
+            memory_latency=memory_latency,
         )
         super().__init__(
             {
@@ -72,24 +79,26 @@ class Multicast(Unit):
                 "credit_out": Out(CREDIT).array(shape.degree),
                 "stale": Out(wire.COUNTER_BITS),
                 "malformed": Out(wire.COUNTER_BITS),
+                **({"dropped": Out(self._ports)} if observed else {}),
             }
         )
 
     def _data_path(self, m: Module) -> tuple[Inlets, list[Sender]]:
         shape, geometry, ports = self._shape, self._geometry, range(self._ports)
         inlets = m.submodules.inlets = Inlets(
-            shape, geometry, ports=len(ports), cells=geometry.cells
+            shape, geometry, ports=len(ports), cells=geometry.cells, pipelined=self._stage
         )
         lanes = [shape.degree + lane_of(port, shape.degree, self._lanes) for port in ports]
         crossbar = m.submodules.crossbar = Crossbar(
             geometry,
             cells=[geometry.cells] * len(ports),
             reach=[[p for p in ports if out < shape.degree or lanes[p] == out] for out in ports],
+            cut_through=True,
         )
         senders = []
         for port in ports:
             sent = shape if port < shape.degree else shape.bare
-            sender = Sender(sent, geometry, memory_latency=self._memory_latency)
+            sender = Sender(sent, geometry)
             m.submodules[f"sender_{port}"] = sender
             senders.append(sender)
             wiring.connect(m, wiring.flipped(self.into[port]), inlets.flits[port])
@@ -99,7 +108,7 @@ class Multicast(Unit):
         return inlets, senders
 
     def _queue(
-        self, m: Module, port: int, chunk: Value, depth: Value, joins: Value, chosen: Value
+        self, m: Module, port: int, chunk: Value, depth: Value, joins: Value, leaves: Value
     ) -> tuple[Value, Value, Value]:
         """One port's queues: (one can start, the deepest that can, its cell at the far end)."""
         on_link, cells = port < self._shape.degree, self._geometry.cells
@@ -110,111 +119,112 @@ class Multicast(Unit):
             pool = m.submodules[f"far_cells_{port}"] = CellPool(
                 cells=cells, levels=self._depth_limit
             )
-            startable, far_cell = (
-                named(m, f"startable_{port}", startable & pool.available),
-                pool.cell,
-            )
+            startable = named(m, f"startable_{port}", startable & pool.available)
+            deepest, far_cell = highest(m, f"deepest_{port}", startable), pool.cell
             given = self.credit_in[port]
             m.d.comb += [
                 queues.enqueue_level.eq(depth),
-                queues.dequeue_level.eq(highest(m, f"deepest_{port}", startable)),
+                queues.dequeue_level.eq(delayed(m, f"level_{port}", deepest, self._stage)),
                 pool.level.eq(queues.dequeue_level),
-                pool.take.eq(queues.dequeue),
+                pool.take.eq(leaves),
                 pool.give_back.eq(given.valid & (given.cell < cells)),
                 pool.given.eq(given.cell),
                 pool.clear.eq(self.credit_reset[port]),
             ]
-        m.d.comb += [
-            queues.enqueue.eq(joins),
-            queues.chunk.eq(chunk),
-            queues.dequeue.eq(chosen & startable.any()),
-        ]
+        m.d.comb += [queues.enqueue.eq(joins), queues.chunk.eq(chunk), queues.dequeue.eq(leaves)]
         return startable.any(), queues.front, far_cell
 
     def build(self, m: Module) -> None:
-        geometry, ports = self._geometry, self._ports
+        geometry, ports, stage = self._geometry, self._ports, self._stage
         inlets, senders = self._data_path(m)
         splitter = m.submodules.splitter = Splitter(
             self._shape,
             lanes=self._lanes,
             depth_limit=self._depth_limit,
             cell_flits=geometry.cell_flits,
+            pipelined=stage,
         )
-        # The registers between the stages. `inlets.found` is the chunk admitted or started.
-        admitting, sound, starting, finishing = Signal(), Signal(), Signal(), Signal()
-        serving, served = Signal(ports), Signal(index_bits(ports))
-        far_cell, finished = Signal(index_bits(geometry.cells)), Signal(geometry.place)
-        chunk = inlets.found.as_value()
-        admitted = named(m, "admitted", admitting & ~splitter.stale & ~splitter.malformed)
-
-        # The first stage. Serving comes before admitting.
-        chosen, depth = Signal(ports), get(inlets.header, wire.DEPTH)
+        # An operation's cycles: from its choice to its queue, to its header, and to its effect.
+        to_header, to_effect = 1 + LOOK_UP_STAGES * stage, SPLITTER_STAGES * stage
+        in_all = stage + to_header + to_effect
+        chunk = Signal(geometry.place)
+        m.d.comb += chunk.eq(delayed(m, "chunk", inlets.found, to_effect, reset=False))
+        depth = delayed(m, "depth", get(inlets.header, wire.DEPTH), to_effect, reset=False)
+        joining, leaving, serving = Signal(ports), Signal(ports), Signal(ports)
         can_start, fronts, far_cells = zip(
             *(
-                self._queue(m, port, chunk, depth, admitted & splitter.targets[port], chosen[port])
+                self._queue(m, port, chunk.as_value(), depth, joining[port], leaving[port])
                 for port in range(ports)
             ),
             strict=True,
         )
-        startable = named(m, "startable", Cat(can_start))
+
+        # The choice. Serving comes before admitting.
+        startable = delayed(m, "startable", named(m, "can_start", Cat(can_start)), stage)
         spent = named(m, "spent", Cat(sender.spent.valid for sender in senders))
         busy = Cat(sender.busy for sender in senders)
         to_serve = named(m, "to_serve", (startable | spent) & ~busy & ~serving)
         serve = named(m, "serve", to_serve.any())
-        turn = next_in_turn(m, "turn", to_serve, serve)
-        start = named(m, "start", (startable & chosen).any())
-        admit = named(m, "admit", ~serve & inlets.arrival.valid)
+        chosen = in_turn(m, "chosen", to_serve, serve)
+        admit = delayed(m, "admit", named(m, "admits", ~serve & inlets.arrival.valid), stage)
+        arrival = delayed(m, "arrival", inlets.arrival.payload, stage, reset=False)
+        sent = among(chosen, [sender.spent.payload.as_value() for sender in senders])
         m.d.comb += [
-            chosen.eq(one_hot(serve, turn, ports)),
             inlets.arrival.ready.eq(~serve),
-            inlets.look_up.eq(start | admit),
-            inlets.wanted.eq(Mux(serve, select(turn, fronts), inlets.arrival.payload)),
-        ]
-        m.d.sync += [
-            admitting.eq(admit),
-            sound.eq(inlets.arrival_sound),
-            starting.eq(start),
-            finishing.eq((spent & chosen).any()),
-            finished.eq(select(turn, [sender.spent.payload.as_value() for sender in senders])),
-            serving.eq(chosen),
-            served.eq(turn),
-            far_cell.eq(select(turn, far_cells)),
+            leaving.eq(delayed(m, "leaving", chosen & startable, stage)),
+            inlets.look_up.eq(leaving.any() | admit),
+            inlets.wanted.eq(Mux(admit, arrival, among(leaving, fronts))),
         ]
 
-        # The second stage.
+        # The header.
+        far_cell = among(leaving, far_cells)
         m.d.comb += [
             splitter.header.eq(inlets.header),
             splitter.entered.eq(inlets.found.buffer),
-            splitter.sound.eq(sound),
+            splitter.sound.eq(delayed(m, "sound", inlets.arrival_sound, stage + to_header)),
             splitter.epoch.eq(self.epoch),
             splitter.enable.eq(self.port_enable),
-            splitter.leaves.eq(served),
-            splitter.far_cell.eq(far_cell),
+            splitter.leaves.eq(delayed(m, "leaves", index_of(m, "port", leaving), to_header)),
+            splitter.far_cell.eq(delayed(m, "far_cell", far_cell, to_header)),
         ]
+
+        # The effect.
+        admitting = delayed(m, "admitting", admit, in_all - stage)
+        admitted = named(m, "admitted", admitting & ~splitter.stale & ~splitter.malformed)
+        starting = delayed(m, "starting", leaving, in_all - stage)
+        m.d.comb += joining.eq(Mux(admitted, splitter.targets, 0))
+        m.d.sync += serving.eq(serving & ~delayed(m, "served", chosen, in_all) | chosen)
         for port, sender in enumerate(senders):
             m.d.comb += [
                 sender.spent.ready.eq(chosen[port]),
-                sender.order.valid.eq(starting & serving[port]),
+                sender.order.valid.eq(starting[port]),
                 sender.order.payload.eq(Cat(chunk, splitter.outgoing)),
             ]
-        counted, copies_left = Signal(geometry.place), Signal(range(ports + 1))
+        finishing = delayed(m, "finishing", (spent & chosen).any(), in_all)
+        finished, changed = delayed(m, "finished", sent, in_all), Signal(geometry.place)
+        copies_left = Signal(range(ports + 1))
         copies = table(
             m,
             "copies",
-            depth=1 << len(chunk),
+            depth=1 << geometry.place.size,
             write=admitted | finishing,
-            address=counted.as_value(),
+            address=changed.as_value(),
             value=copies_left,
         )
+        unsent = read(m, copies, finished)
         m.d.comb += [
-            counted.eq(Mux(admitting, chunk, finished)),
-            copies_left.eq(Mux(admitting, total(splitter.targets), read(m, copies, finished) - 1)),
+            changed.eq(Mux(admitting, chunk, finished)),
+            copies_left.eq(Mux(admitting, total(splitter.targets), unsent - 1)),
         ]
-        self._free(m, inlets, (admitting & ~admitted) | (finishing & (copies_left == 0)), counted)
-        m.d.sync += [
-            self.stale.eq(self.stale + (admitting & splitter.stale)),
-            self.malformed.eq(self.malformed + inlets.malformed + (admitting & splitter.malformed)),
+        self._free(m, inlets, (admitting & ~admitted) | (finishing & (unsent == 1)), changed)
+        malformed = Cat(inlets.malformed, admitting & splitter.malformed)
+        m.d.comb += [
+            self.stale.eq(counted(m, "stale", admitting & splitter.stale, wire.COUNTER_BITS)),
+            self.malformed.eq(counted(m, "malformed", malformed, wire.COUNTER_BITS)),
         ]
+        if self._observed:
+            refused = one_hot(admitting & ~admitted, chunk.buffer, ports)
+            m.d.sync += self.dropped.eq(inlets.malformed | refused)
 
     def _free(self, m: Module, inlets: Inlets, valid: Value, chunk: data.View) -> None:
         valid = named(m, "free", valid)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from amaranth import Cat, Const, Module, Mux, Value
+from amaranth import Cat, Const, Module, Mux
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import index_bits, named, read, table
+from relayfab_hw.logic import any_of, delayed, index_bits, named, read, table
 from relayfab_hw.unit import Unit
 from relayfab_model.spec.parameters import cell_stride
 
@@ -25,6 +25,7 @@ class Geometry:
     """In the largest buffer."""
     cell_flits: int
     banks: int
+    memory_latency: int
 
     @property
     def stride(self) -> int:
@@ -37,6 +38,20 @@ class Geometry:
     @property
     def address_bits(self) -> int:
         return max(self.bank_bits + 1, index_bits(self.cells * self.stride))
+
+    @property
+    def data_stages(self) -> int:
+        """The first register of `memory_latency` that can be spared follows each bank."""
+        return int(self.memory_latency >= 2)
+
+    @property
+    def address_stages(self) -> int:
+        """The second precedes it. Writes pass one too, so no read sees a difference."""
+        return int(self.memory_latency >= 3)
+
+    @property
+    def reader_stages(self) -> int:
+        return self.memory_latency - 1 - self.data_stages - self.address_stages
 
     @property
     def place(self) -> data.StructLayout:
@@ -57,7 +72,7 @@ class Geometry:
 
 
 class Buffer(Unit):
-    """The lowest reader wins each bank. Its flit is on that bank's `data` in the next cycle."""
+    """No two readers want one bank. Its flit is on its `data` 1 + `data_stages` cycles later."""
 
     def __init__(self, geometry: Geometry, *, cells: int, readers: int) -> None:
         self._geometry, self._cells = geometry, cells
@@ -66,34 +81,34 @@ class Buffer(Unit):
                 "write": In(geometry.write_port),
                 "wants": In(1).array(readers),
                 "address": In(geometry.address_bits).array(readers),
-                "granted": Out(1).array(readers),
                 "data": Out(geometry.flit_bits).array(geometry.banks),
             }
         )
 
     def build(self, m: Module) -> None:
-        banks, bank_bits, write = self._geometry.banks, self._geometry.bank_bits, self.write
-        claimed: Value = Const(0, banks)
-        wins, rows = [], []
-        for reader, wants in enumerate(self.wants):
-            address = named(m, f"asked_{reader}", Mux(wants, self.address[reader], 0))
-            asks = wants & ~(write.filling & (write.frontier == address))
-            bank = asks << address[:bank_bits] if bank_bits else asks
-            wins.append(named(m, f"wins_{reader}", (bank & ~claimed)[:banks]))
-            rows.append(address[bank_bits:])
-            claimed = named(m, f"claimed_{reader}", claimed | wins[-1])
-            m.d.comb += self.granted[reader].eq(wins[-1].any())
-
-        for index in range(banks):
+        geometry, bank_bits = self._geometry, self._geometry.bank_bits
+        early = geometry.address_stages
+        writes = delayed(m, "writes", self.write.valid, early)
+        written = delayed(m, "written", self.write.address, early, reset=False)
+        flit = delayed(m, "flit", self.write.data, early, reset=False)
+        asked = [
+            named(m, f"asked_{reader}", Mux(wants, address, 0))
+            for reader, (wants, address) in enumerate(zip(self.wants, self.address, strict=True))
+        ]
+        for index in range(geometry.banks):
             ram = table(
                 m,
                 f"bank_{index}",
-                depth=self._cells * self._geometry.stride // banks,
-                write=write.valid & (Cat(write.address[:bank_bits], Const(0, 1)) == index),
-                address=write.address[bank_bits:],
-                value=write.data,
+                depth=self._cells * geometry.stride // geometry.banks,
+                write=writes & (Cat(written[:bank_bits], Const(0, 1)) == index),
+                address=written[bank_bits:],
+                value=flit,
             )
-            row = rows[0]
-            for won, other in zip(wins[1:], rows[1:], strict=True):
-                row = Mux(won[index], other, row)
-            m.d.comb += self.data[index].eq(read(m, ram, row, when=claimed[index]))
+            row = any_of(
+                Mux(Cat(each[:bank_bits], Const(0, 1)) == index, each[bank_bits:], 0)
+                for each in asked
+            )
+            found = read(m, ram, row, when=Cat(self.wants).any())
+            m.d.comb += self.data[index].eq(
+                delayed(m, f"found_{index}", found, geometry.data_stages, reset=False)
+            )

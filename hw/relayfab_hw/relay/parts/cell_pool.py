@@ -1,9 +1,9 @@
 """A cell for each level, and the rest shared: the guard against deadlock."""
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import index_bits, lowest, named, one_hot
+from relayfab_hw.logic import index_bits, index_of, lowest_alone, named, one_hot, stepped
 from relayfab_hw.unit import Unit
 
 
@@ -11,7 +11,8 @@ class CellPool(Unit):
     """`cell` is the one that `take` gets for `level`: its own if free, else the lowest shared one.
 
     Level i may take a shared cell only while more than `headroom >> i` are free. `available` has
-    a bit for each level. A cell that is given back but was not taken is ignored.
+    a bit for each level, and `taking` one for each cell. A cell that is given back but was not
+    held when the cycle began is ignored.
     """
 
     def __init__(self, *, cells: int, levels: int, headroom: int = 0) -> None:
@@ -22,6 +23,7 @@ class CellPool(Unit):
                 "level": In(index_bits(levels)),
                 "take": In(1),
                 "cell": Out(index_bits(cells)),
+                "taking": Out(cells),
                 "give_back": In(1),
                 "given": In(index_bits(cells)),
                 "clear": In(1),
@@ -29,25 +31,25 @@ class CellPool(Unit):
         )
 
     def build(self, m: Module) -> None:
-        taken = Signal(self._cells)
-        own = named(m, "own_free", ~taken[: self._levels])
-        shared = named(m, "shared_free", Cat(Const(0, self._levels), (~taken)[self._levels :]))
-        free_shared = Signal(range(self._cells + 1), init=self._cells - self._levels)
-        may_share = Cat(free_shared > self._headroom >> level for level in range(self._levels))
+        cells, levels, taken = self._cells, self._levels, Signal(self._cells)
+        own = named(m, "own_free", ~taken[:levels])
+        has_own = named(m, "has_own", own.bit_select(self.level, 1))
+        shareable = (1 << cells) - (1 << levels)
+        shared = lowest_alone(m, "shared", ~taken & shareable)
+        free_shared = Signal(range(cells + 1), init=cells - levels)
+        may_share = Cat(free_shared > self._headroom >> level for level in range(levels))
         m.d.comb += [
             self.available.eq(own | may_share),
-            self.cell.eq(
-                Mux(own.bit_select(self.level, 1), self.level, lowest(m, "shared", shared))
+            self.cell.eq(Mux(has_own, self.level, index_of(m, "shared_cell", shared))),
+            self.taking.eq(
+                Mux(self.take, one_hot(has_own, self.level, cells) | Mux(has_own, 0, shared), 0)
             ),
         ]
-        held = named(m, "held", taken | one_hot(self.take, self.cell, self._cells))
-        freed = named(m, "freed", held & one_hot(self.give_back, self.given, self._cells))
-        took_shared = self.take & (self.cell >= self._levels)
+        freed = named(m, "freed", taken & one_hot(self.give_back, self.given, cells))
+        shared_back = named(m, "shared_back", (freed & shareable).any())
         m.d.sync += [
-            taken.eq(held & ~freed),
-            free_shared.eq(
-                free_shared - took_shared + (freed.any() & (self.given >= self._levels))
-            ),
+            taken.eq(taken & ~freed | self.taking),
+            free_shared.eq(stepped(free_shared, up=shared_back, down=self.take & ~has_own)),
         ]
         with m.If(self.clear):
             m.d.sync += [taken.eq(0), free_shared.eq(free_shared.init)]

@@ -1,16 +1,16 @@
 """Buffers, and the paths from them to their readers."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Const, Module, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import index_bits, named, select
+from relayfab_hw.logic import any_of, delayed, index_bits, named, select
 from relayfab_hw.relay.parts.buffer import Buffer, Geometry
 from relayfab_hw.unit import Unit
 
 
 def read_port(geometry: Geometry) -> wiring.Signature:
-    """`data` comes in the cycle after `granted`."""
+    """`data` comes `memory_latency` − `reader_stages` cycles after `granted`."""
     return wiring.Signature(
         {
             "valid": Out(1),
@@ -25,7 +25,10 @@ def read_port(geometry: Geometry) -> wiring.Signature:
 class Crossbar(Unit):
     """`cells` sizes each buffer, and `reach` lists the buffers that each reader can read."""
 
-    def __init__(self, geometry: Geometry, *, cells: list[int], reach: list[list[int]]) -> None:
+    def __init__(
+        self, geometry: Geometry, *, cells: list[int], reach: list[list[int]], cut_through: bool
+    ) -> None:
+        self._cut_through = cut_through
         self._geometry, self._cells, self._reach = geometry, cells, reach
         super().__init__(
             {
@@ -34,33 +37,60 @@ class Crossbar(Unit):
             }
         )
 
+    def _grant(self, m: Module) -> None:
+        """The lowest reader wins each bank, unless its flit has yet to be written."""
+        earlier: list[tuple[Value, Value, set[int]]] = []
+        for reader, (port, reach) in enumerate(zip(self.read, self._reach, strict=True)):
+            asks = port.valid
+            if self._cut_through:
+                edges = [Cat(each.frontier, each.filling) for each in self.write]
+                edge = named(m, f"edge_{reader}", self._of_buffer(port.buffer, reach, edges))
+                asks = named(m, f"asks_{reader}", asks & (edge != Cat(port.address, Const(1))))
+            bank = Cat(port.buffer, port.address[: self._geometry.bank_bits])
+            bank = named(m, f"bank_{reader}", bank)
+            rivals = (
+                other_asks & (other_bank == bank)
+                for other_asks, other_bank, other_reach in earlier
+                if other_reach.intersection(reach)
+            )
+            m.d.comb += port.granted.eq(asks & ~any_of(rivals))
+            earlier.append((asks, bank, set(reach)))
+
+    @staticmethod
+    def _of_buffer(buffer: Value, reach: list[int], values: list[Value]) -> Value:
+        return select(buffer, [each if at in reach else None for at, each in enumerate(values)])
+
     def build(self, m: Module) -> None:
-        geometry = self._geometry
+        geometry, early = self._geometry, self._geometry.address_stages
+        self._grant(m)
+        asked = [
+            (
+                delayed(m, f"granted_{reader}", port.granted, early),
+                delayed(m, f"buffer_of_{reader}", port.buffer, early, reset=False),
+                delayed(m, f"address_of_{reader}", port.address, early, reset=False),
+            )
+            for reader, port in enumerate(self.read)
+        ]
         buffers = []
-        grants: list[list[Signal]] = [[] for _ in self._reach]
         for index, cells in enumerate(self._cells):
-            readers = [reader for reader, reach in enumerate(self._reach) if index in reach]
-            buffer = Buffer(geometry, cells=cells, readers=len(readers))
-            m.submodules[f"buffer_{index}"] = buffer
+            own = [each for each, reach in zip(asked, self._reach, strict=True) if index in reach]
+            buffer = m.submodules[f"buffer_{index}"] = Buffer(
+                geometry, cells=cells, readers=len(own)
+            )
             buffers.append(buffer)
             wiring.connect(m, wiring.flipped(self.write[index]), buffer.write)
-            for slot, reader in enumerate(readers):
-                port = self.read[reader]
+            for slot, (granted, which, address) in enumerate(own):
                 m.d.comb += [
-                    buffer.wants[slot].eq(port.valid & (port.buffer == index)),
-                    buffer.address[slot].eq(port.address),
+                    buffer.wants[slot].eq(granted & (which == index)),
+                    buffer.address[slot].eq(address),
                 ]
-                grants[reader].append(buffer.granted[slot])
 
-        for reader, (port, reach) in enumerate(zip(self.read, self._reach, strict=True)):
-            asked = Signal(len(port.buffer) + geometry.bank_bits, name=f"asked_{reader}")
-            m.d.sync += asked.eq(Cat(port.buffer, port.address[: geometry.bank_bits]))
-            which = named(m, f"buffer_of_{reader}", asked[: len(port.buffer)])
+        for reader, (_, which, address) in enumerate(asked):
+            place = Cat(which, address[: geometry.bank_bits])
+            place = delayed(m, f"answer_{reader}", place, 1 + geometry.data_stages, reset=False)
+            source = named(m, f"source_{reader}", place[: len(which)])
             banks = [
-                select(which, [b.data[bank] if i in reach else None for i, b in enumerate(buffers)])
+                self._of_buffer(source, self._reach[reader], [each.data[bank] for each in buffers])
                 for bank in range(geometry.banks)
             ]
-            m.d.comb += [
-                port.granted.eq(Cat(grants[reader]).any()),
-                port.data.eq(select(asked[len(port.buffer) :], banks)),
-            ]
+            m.d.comb += self.read[reader].data.eq(select(place[len(which) :], banks))

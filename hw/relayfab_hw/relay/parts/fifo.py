@@ -4,7 +4,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import index_bits, read, table
+from relayfab_hw.logic import index_bits, read, stepped, table
 from relayfab_hw.unit import Unit
 
 
@@ -17,13 +17,16 @@ class Fifo(Unit):
 
     def build(self, m: Module) -> None:
         head, tail = (Signal(index_bits(self._capacity), name=name) for name in ("head", "tail"))
-        count = Signal(range(self._capacity + 1))
-        pop = self.front.valid & self.front.ready
+        count, front = Signal(range(self._capacity + 1)), self.front
+        pop = front.valid & front.ready
         items = table(
             m, "items", depth=self._capacity, write=self.push, address=tail, value=self.item
         )
-        m.d.comb += [self.front.valid.eq(count.any()), self.front.payload.eq(read(m, items, head))]
-        m.d.sync += count.eq(count + self.push - pop)
+        m.d.comb += front.payload.eq(read(m, items, head))
+        m.d.sync += [
+            count.eq(stepped(count, up=self.push, down=pop)),
+            front.valid.eq(self.push | count[1:].any() | (front.valid & ~front.ready)),
+        ]
         for pointer, moves in ((head, pop), (tail, self.push)):
             with m.If(moves):
                 m.d.sync += pointer.eq(Mux(pointer == self._capacity - 1, 0, pointer + 1))

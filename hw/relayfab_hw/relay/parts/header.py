@@ -19,7 +19,7 @@ def fixed_fields(header: Value, **changed: Value | int) -> Value:
     )
 
 
-def header_bits(entries: Value, shape: wire.HeaderShape) -> Value:
-    if not shape.tree_nodes:
-        return Const(wire.FIXED_BITS)
-    return wire.FIXED_BITS + entries * shape.entry_bits
+def header_extent(entries: Value, shape: wire.HeaderShape) -> Value:
+    """A bit for each flit that a header with so many entries reaches."""
+    room = (flit * shape.flit_bits - wire.FIXED_BITS for flit in range(shape.flits))
+    return Cat(Const(1) if bits < 0 else entries > bits // shape.entry_bits for bits in room)

@@ -1,19 +1,21 @@
 """Takes packets that carry a tree, and holds each header until its cell is released."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import (
+    among,
+    delayed,
+    in_turn,
     index_bits,
-    lowest,
+    index_of,
+    lowest_alone,
     named,
-    next_in_turn,
     one_hot,
     read,
     select,
     table,
-    total,
 )
 from relayfab_hw.relay.parts.buffer import Geometry, place_layout
 from relayfab_hw.relay.parts.bus import flit_stream
@@ -22,6 +24,7 @@ from relayfab_hw.relay.parts.header import get
 from relayfab_hw.relay.parts.receiver import Receiver
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
+from relayfab_model.spec.parameters import LOOK_UP_STAGES
 
 
 class Inlet(Unit):
@@ -65,15 +68,17 @@ class Inlet(Unit):
                 receiver.keep.eq((~occupied).bit_select(wanted, 1)),
             ]
             occupy, new = receiver.opened & receiver.keep, wanted[: len(held)]
+            occupying = one_hot(occupy, new, cells)
             cell = named(m, "own_cell", Mux(receiver.opened, new, held))
         else:
             m.d.comb += [
                 self.flits.ready.eq(~occupied.all() | ~receiver.between_packets),
                 receiver.keep.eq(1),
             ]
-            occupy, new = receiver.valid & receiver.between_packets, lowest(m, "free", ~occupied)
-            cell = held
-        m.d.sync += occupied.eq((occupied | one_hot(occupy, new, cells)) & ~self.release)
+            free = lowest_alone(m, "free", ~occupied)
+            occupy, new = self.flits.valid & receiver.between_packets, index_of(m, "new", free)
+            occupying, cell = Mux(occupy, free, 0), held
+        m.d.sync += occupied.eq((occupied | occupying) & ~self.release)
         with m.If(occupy):
             m.d.sync += held.eq(new)
 
@@ -102,11 +107,21 @@ class Inlet(Unit):
 
 
 class Inlets(Unit):
-    """One at each port. `arrival` takes them in turn, and one header can be looked up a cycle."""
+    """One at each port. `arrival` takes them in turn, and one header can be looked up a cycle.
+
+    `found` and `header` follow `look_up` by a cycle; if `pipelined`, by `LOOK_UP_STAGES` more.
+    """
 
     def __init__(
-        self, shape: wire.HeaderShape, geometry: Geometry | None, *, ports: int, cells: int
+        self,
+        shape: wire.HeaderShape,
+        geometry: Geometry | None,
+        *,
+        ports: int,
+        cells: int,
+        pipelined: int,
     ) -> None:
+        self._pipelined = pipelined
         self._shape, self._geometry, self._cells = shape, geometry, cells
         packet = place_layout(ports, cells)
         super().__init__(
@@ -119,7 +134,7 @@ class Inlets(Unit):
                 "found": Out(packet),
                 "header": Out(shape.bits),
                 "release": In(cells).array(ports),
-                "malformed": Out(range(ports + 1)),
+                "malformed": Out(ports),
                 **({"write": Out(geometry.write_port).array(ports)} if geometry else {}),
             }
         )
@@ -130,26 +145,30 @@ class Inlets(Unit):
             for port in range(len(self.flits))
         ]
         waiting = named(m, "waiting", Cat(inlet.arrival.valid for inlet in inlets))
-        picked = named(m, "picked", self.arrival.valid & self.arrival.ready)
-        turn = next_in_turn(m, "turn", waiting, picked)
+        turn = in_turn(m, "turn", waiting, self.arrival.valid & self.arrival.ready)
+        asked, stage = Signal.like(self.wanted), self._pipelined
+        with m.If(self.look_up):
+            m.d.sync += asked.eq(self.wanted)
+        reading, place = (Const(1), asked) if stage else (self.look_up, self.wanted)
         for port, inlet in enumerate(inlets):
             m.submodules[f"inlet_{port}"] = inlet
             wiring.connect(m, wiring.flipped(self.flits[port]), inlet.flits)
             if self._geometry:
                 wiring.connect(m, inlet.write, wiring.flipped(self.write[port]))
             m.d.comb += [
-                inlet.arrival.ready.eq(picked & (turn == port)),
-                inlet.look_up.eq(self.look_up & (self.wanted.buffer == port)),
-                inlet.look_up_cell.eq(self.wanted.cell),
+                inlet.arrival.ready.eq(self.arrival.ready & turn[port]),
+                inlet.look_up.eq(reading if stage else reading & (place.buffer == port)),
+                inlet.look_up_cell.eq(place.cell),
                 inlet.release.eq(self.release[port]),
             ]
-        with m.If(self.look_up):
-            m.d.sync += self.found.eq(self.wanted)
+        answering = delayed(m, "answering", asked.buffer, stage)
+        header = select(answering, [inlet.header for inlet in inlets])
         m.d.comb += [
             self.arrival.valid.eq(waiting.any()),
-            self.arrival.p.buffer.eq(turn),
-            self.arrival.p.cell.eq(select(turn, [inlet.arrival.p.cell for inlet in inlets])),
-            self.arrival_sound.eq(select(turn, [inlet.arrival.p.sound for inlet in inlets])),
-            self.header.eq(select(self.found.buffer, [inlet.header for inlet in inlets])),
-            self.malformed.eq(total(inlet.malformed for inlet in inlets)),
+            self.arrival.p.buffer.eq(index_of(m, "port", turn)),
+            self.arrival.p.cell.eq(among(turn, [inlet.arrival.p.cell for inlet in inlets])),
+            self.arrival_sound.eq(among(turn, [inlet.arrival.p.sound for inlet in inlets])),
+            self.found.eq(delayed(m, "found", asked, LOOK_UP_STAGES * stage)),
+            self.header.eq(delayed(m, "header", header, stage, reset=False)),
+            self.malformed.eq(Cat(inlet.malformed for inlet in inlets)),
         ]

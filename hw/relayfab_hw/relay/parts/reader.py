@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Signal
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import delayed, named
+from relayfab_hw.logic import delayed, named, stepped, times
 from relayfab_hw.relay.parts.buffer import Geometry
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.crossbar import read_port
@@ -21,8 +21,8 @@ class Reader(Unit):
     with the next order.
     """
 
-    def __init__(self, geometry: Geometry, *, memory_latency: int) -> None:
-        self._geometry, self._latency = geometry, memory_latency
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
         order = data.StructLayout({**geometry.place.members, "length": wire.LENGTH.bits})
         super().__init__(
             {
@@ -35,31 +35,34 @@ class Reader(Unit):
         )
 
     def build(self, m: Module) -> None:
-        geometry, capacity, read = self._geometry, reader_capacity(self._latency), self.read
+        geometry, read = self._geometry, self.read
+        capacity = reader_capacity(geometry.memory_latency)
         left, held = Signal(range(geometry.cell_flits + 1)), Signal(range(capacity + 1))
         queue = m.submodules.queue = Fifo(bits=geometry.flit_bits + 1, capacity=capacity)
         ends = named(m, "ends", read.granted & (left == 1))
-        answered = delayed(m, "answered", Cat(read.granted, ends), self._latency)
+        answered = delayed(m, "answered", Cat(read.granted, ends), geometry.memory_latency)
+        flit = delayed(m, "flit", read.data, geometry.reader_stages, reset=False)
         m.d.comb += [
-            self.reading.eq(left.any()),
             self.order.ready.eq(~self.reading & (~self.spent.valid | self.spent.ready)),
             read.valid.eq(self.reading & (held < capacity)),
             read.buffer.eq(self.spent.p.buffer),
             queue.push.eq(answered[0]),
-            queue.item.eq(Cat(delayed(m, "flit", read.data, self._latency - 1), answered[1])),
+            queue.item.eq(Cat(flit, answered[1])),
             queue.front.ready.eq(self.flits.ready),
             self.flits.valid.eq(queue.front.valid),
             self.flits.payload.eq(queue.front.payload),
         ]
         m.d.sync += [
-            held.eq(held + read.granted - (self.flits.valid & self.flits.ready)),
+            held.eq(stepped(held, up=read.granted, down=self.flits.valid & self.flits.ready)),
             self.spent.valid.eq(ends | (self.spent.valid & ~self.spent.ready)),
+            self.reading.eq(self.reading & ~ends),
         ]
         with m.If(read.granted):
             m.d.sync += [left.eq(left - 1), read.address.eq(read.address + 1)]
         with m.If(self.order.valid & self.order.ready):
             m.d.sync += [
+                self.reading.eq(1),
                 left.eq(self.order.p.length),
-                read.address.eq(self.order.p.cell * geometry.stride),
+                read.address.eq(times(self.order.p.cell, geometry.stride)),
                 self.spent.payload.eq(Cat(self.order.p.buffer, self.order.p.cell)),
             ]

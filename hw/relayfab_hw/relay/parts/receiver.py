@@ -1,11 +1,11 @@
 """Frames one stream: gathers each packet's header and counts its body."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import index_bits, named
+from relayfab_hw.logic import index_bits, named, times
 from relayfab_hw.relay.parts.buffer import Geometry
-from relayfab_hw.relay.parts.header import get, header_bits
+from relayfab_hw.relay.parts.header import get, header_extent
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
 
@@ -48,9 +48,11 @@ class Receiver(Unit):
         flits = [Signal(shape.flit_bits, name=f"header_flit_{n}") for n in range(shape.flits)]
         length = get(self.header, wire.LENGTH)
 
-        stated = named(m, "entries", get(Mux(position == 0, self.data, flits[0]), wire.ENTRIES))
-        bits = header_bits(Mux(stated > shape.tree_nodes, shape.tree_nodes, stated), shape)
-        whole = named(m, "header_ends", (position + 1) * shape.flit_bits >= bits)
+        first = flits[0]
+        if shape.flit_bits >= wire.FIXED_BITS:  # or it cannot end in its first flit
+            first = Mux(position == 0, self.data, first)
+        extent = header_extent(named(m, "entries", get(first, wire.ENTRIES)), shape)
+        whole = named(m, "header_ends", ~extent.shift_right(1).bit_select(position, 1))
         m.d.comb += [
             self.header.eq(Cat(flits)),
             self.between_packets.eq((position == 0) & ~in_body),
@@ -78,18 +80,24 @@ class Receiver(Unit):
                     count.eq(0),
                 ]
 
-        if geometry := self._geometry:
-            write, most = self.write, geometry.cell_flits
-            room = Signal(range(most + 1))
-            fresh = Mux(self.keep & in_body, Mux(length > most, most, length), 0)
-            room_now = named(m, "room_now", Mux(self.opened, fresh, room))
-            m.d.comb += [
-                write.valid.eq(self.valid & room_now.any()),
-                write.address.eq(Mux(self.opened, self.cell * geometry.stride, write.frontier)),
-                write.data.eq(self.data),
-                write.filling.eq(room.any()),
-            ]
-            m.d.sync += [
-                write.frontier.eq(write.address + write.valid),
-                room.eq(Mux(self.valid & self.last, 0, room_now - write.valid)),
-            ]
+        if self._geometry:
+            self._store(m, self._geometry, in_body)
+
+    def _store(self, m: Module, geometry: Geometry, in_body: Value) -> None:
+        """`keep` comes late in the cycle, so only `filling` and `valid` wait for it."""
+        write, most, length = self.write, geometry.cell_flits, get(self.header, wire.LENGTH)
+        room = Signal(range(most + 1))
+        limit = Mux(length > most, most, length)
+        room_now = named(m, "room_now", Mux(self.opened, limit, room)[: len(room)])
+        starts = self.keep & in_body & length.any()
+        filling = named(m, "filling_now", Mux(self.opened, starts, write.filling))
+        m.d.comb += [
+            write.valid.eq(self.valid & filling),
+            write.address.eq(Mux(self.opened, times(self.cell, geometry.stride), write.frontier)),
+            write.data.eq(self.data),
+        ]
+        m.d.sync += [
+            write.filling.eq(filling & ~(self.valid & (self.last | (room_now == 1)))),
+            write.frontier.eq(Mux(self.valid, write.address + 1, write.address)),
+            room.eq(Mux(self.valid, room_now - 1, room_now)),
+        ]

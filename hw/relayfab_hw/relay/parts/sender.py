@@ -17,8 +17,8 @@ from relayfab_model.spec import wire
 class Sender(Unit):
     """`busy` while it has a header to send or a cell to read."""
 
-    def __init__(self, shape: wire.HeaderShape, geometry: Geometry, *, memory_latency: int) -> None:
-        self._shape, self._geometry, self._memory_latency = shape, geometry, memory_latency
+    def __init__(self, shape: wire.HeaderShape, geometry: Geometry) -> None:
+        self._shape, self._geometry = shape, geometry
         order = data.StructLayout({**geometry.place.members, "header": shape.bits})
         super().__init__(
             {
@@ -31,7 +31,7 @@ class Sender(Unit):
         )
 
     def build(self, m: Module) -> None:
-        reader = m.submodules.reader = Reader(self._geometry, memory_latency=self._memory_latency)
+        reader = m.submodules.reader = Reader(self._geometry)
         serializer = m.submodules.serializer = Serializer(self._shape)
         wiring.connect(m, reader.read, wiring.flipped(self.read))
         wiring.connect(m, reader.spent, wiring.flipped(self.spent))

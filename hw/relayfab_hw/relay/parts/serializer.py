@@ -1,11 +1,11 @@
 """Sends a header a flit at a time."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Module, Signal
 from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.relay.parts.bus import flit_stream
-from relayfab_hw.relay.parts.header import get, header_bits
+from relayfab_hw.relay.parts.header import get, header_extent
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
 
@@ -21,20 +21,17 @@ class Serializer(Unit):
 
     def build(self, m: Module) -> None:
         shape, header, flits = self._shape, self.header, self.flits
-        unsent, bits_left = Signal(shape.bits), Signal(range(shape.bits + 1))
+        unsent, left = Signal(shape.bits), Signal(shape.flits)
         m.d.comb += [
-            flits.valid.eq(bits_left.any()),
+            flits.valid.eq(left[0]),
             flits.p.data.eq(unsent),
-            flits.p.last.eq(bits_left <= shape.flit_bits),
+            flits.p.last.eq(left == 1),
             header.ready.eq(~flits.valid),
         ]
         with m.If(flits.valid & flits.ready):
-            m.d.sync += [
-                unsent.eq(unsent[shape.flit_bits :]),
-                bits_left.eq(Mux(flits.p.last, 0, bits_left - shape.flit_bits)),
-            ]
+            m.d.sync += [unsent.eq(unsent[shape.flit_bits :]), left.eq(left[1:])]
         with m.If(header.valid & header.ready):
             m.d.sync += [
                 unsent.eq(header.payload),
-                bits_left.eq(header_bits(get(header.payload, wire.ENTRIES), shape)),
+                left.eq(header_extent(get(header.payload, wire.ENTRIES), shape)),
             ]

@@ -3,31 +3,31 @@
 from amaranth import Cat, Const, Module, Mux, Value
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import index_bits, lowest, named, select, total
+from relayfab_hw.logic import delayed, index_bits, lowest, lowest_alone, named, select, total
 from relayfab_hw.relay.parts.header import fixed_fields, get
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import lane_of
+from relayfab_model.spec.parameters import SPLITTER_STAGES, lane_of
 
 
-def _running_sums(m: Module, values: list[Value], bits: int) -> list[Value]:
-    sums, span = list(values), 1
-    while span < len(sums):
+def _add_runs(m: Module, sums: list[Value], spans: list[int], bits: int) -> list[Value]:
+    """Some levels of a running sum. Each doubles the runs that have been summed."""
+    sums = list(sums)
+    for span in spans:
         for index in range(len(sums)):
             if index & span:
                 before = sums[index // span * span - 1]
                 sums[index] = named(m, f"sum_{span}_{index}", (sums[index] + before)[:bits])
-        span *= 2
     return sums
 
 
 class Splitter(Unit):
-    """Combinational. For a header that came in by `entered`, and a packet that leaves by `leaves`.
+    """For a header that came in by `entered`, and a packet that leaves by `leaves`.
 
-    `outgoing` means something only if the header is neither `stale` nor `malformed`.
+    Combinational; or if `pipelined`, its outputs follow its inputs by `SPLITTER_STAGES` cycles,
+    and `epoch` and `enable` by one. `outgoing` means something only if the header is neither
+    `stale` nor `malformed`.
     """
-
-    clocked = False
 
     def __init__(
         self,
@@ -37,9 +37,11 @@ class Splitter(Unit):
         depth_limit: int,
         cell_flits: int,
         only_format: int | None = None,
+        pipelined: int = 0,
     ) -> None:
         self._shape, self._lanes, self._depth_limit = shape, lanes, depth_limit
         self._cell_flits, self._only_format = cell_flits, only_format
+        self.clocked, self._stage = bool(pipelined), pipelined
         ports = shape.degree + lanes
         super().__init__(
             {
@@ -57,65 +59,93 @@ class Splitter(Unit):
             }
         )
 
-    def build(self, m: Module) -> None:
-        shape, header = self._shape, self.header
-        degree, size = shape.degree, shape.entry_bits
-        tree = named(m, "tree", header[wire.FIXED_BITS :])
-        entries = [
-            named(m, f"entry_{n}", tree.word_select(n, size)) for n in range(shape.tree_nodes)
+    def _after(self, m: Module, name: str, value: Value, stages: int = 1) -> Value:
+        return delayed(m, name, named(m, name, value), stages * self._stage, reset=False)
+
+    def _entries(self, m: Module) -> list[Value]:
+        tree, size = self.header[wire.FIXED_BITS :], self._shape.entry_bits
+        return [
+            named(m, f"entry_{n}", tree.word_select(n, size)) for n in range(self._shape.tree_nodes)
         ]
+
+    def _children_named(self, m: Module, entries: list[Value]) -> list[Value]:
+        """Two stages: by each entry and those before it. Less the entry's index, they are the
+        subtrees that have yet to be visited.
+        """
+        degree = self._shape.degree
+        bits = (len(entries) * degree + degree).bit_length()
+        spans = [1 << level for level in range(index_bits(len(entries)))]
+        sums: list[Value] = [
+            named(m, f"fanout_{n}", total(entry[:degree])) for n, entry in enumerate(entries)
+        ]
+        for half, levels in enumerate((spans[: len(spans) // 2], spans[len(spans) // 2 :])):
+            sums = _add_runs(m, sums, levels, bits)
+            sums = [self._after(m, f"named_{half}_{n}", each) for n, each in enumerate(sums)]
+        return sums
+
+    def _judge(self, m: Module, entries: list[Value], children_named: list[Value]) -> None:
+        degree, header = self._shape.degree, self.header
         children, local = entries[0][:degree], entries[0][degree]
-        count, depth = get(header, wire.ENTRIES), get(header, wire.DEPTH)
-
-        # After entry i, the children named so far less i are the subtrees yet to be visited.
-        bits = (shape.tree_nodes * degree).bit_length() + 1
-        fanouts = [named(m, f"fanout_{n}", total(e[:degree])) for n, e in enumerate(entries)]
-        unvisited = [
-            named(m, f"unvisited_{index}", (Cat(seen, Const(0, bits))[:bits] - index)[:bits])
-            for index, seen in enumerate(_running_sums(m, fanouts, bits))
-        ]
-
-        closes = named(m, "closes", Cat(left == 0 for left in unvisited))
-        empty = named(m, "empty", Cat(entry == 0 for entry in entries))
-        end = lowest(m, "tree_end", closes)
-        length = get(header, wire.LENGTH)
-        well_formed = (
-            closes.any()
-            & (count == end + 1)
-            & (~empty.any() | (lowest(m, "first_empty", empty) > end))
+        depth, length = get(header, wire.DEPTH), get(header, wire.LENGTH)
+        in_range = (
+            self.sound
             & ((depth == 0) == (self.entered >= degree))
-            & (depth + children.any() <= self._depth_limit)
+            & Mux(children.any(), depth < self._depth_limit, depth <= self._depth_limit)
             & length.any()
             & (length <= self._cell_flits)
         )
         if self._only_format is not None:
-            well_formed &= get(header, wire.FORMAT) == self._only_format
+            in_range &= get(header, wire.FORMAT) == self._only_format
+
+        # The tree closes at its last entry, and neither closes nor has an empty entry before.
+        closes = self._after(m, "closes", Cat(seen == n for n, seen in enumerate(children_named)))
+        empty = self._after(m, "empty", Cat(entry == 0 for entry in entries), 3)
+        stop = lowest_alone(m, "stop", closes | empty)
+        count = self._after(m, "count", get(header, wire.ENTRIES), 3)
+        final = Cat(count == n + 1 for n in range(len(entries)))
+        whole = self._after(m, "whole", (stop & final & ~empty).any())
+
         lanes = [lane_of(port, degree, self._lanes) for port in range(len(self.targets))]
         lane = select(self.entered, [Const(1 << lane, self._lanes) for lane in lanes])
-        m.d.comb += [
-            self.stale.eq(get(header, wire.EPOCH) != self.epoch),
-            self.malformed.eq(
-                ~self.stale & ~(self.sound & well_formed & ((children & ~self.enable) == 0))
-            ),
-            self.targets.eq(Cat(children, Mux(local, lane, 0))),
-        ]
+        before_last = SPLITTER_STAGES - 1
+        targets = self._after(m, "aimed", Cat(children, Mux(local, lane, 0)), before_last)
+        epoch = self._after(m, "own_epoch", get(header, wire.EPOCH), before_last)
+        fit = self._after(m, "in_range", in_range, before_last) & whole
+        stale = named(m, "is_stale", epoch != self.epoch)
+        malformed = ~stale & ~(fit & ((targets[:degree] & ~self.enable) == 0))
+        verdict = self._after(m, "verdict", Cat(stale, malformed, targets))
+        m.d.comb += Cat(self.stale, self.malformed, self.targets).eq(verdict)
 
-        # A child's subtree ends where only its later siblings are left to visit.
-        later = named(m, "later_siblings", total(named(m, "later", children >> self.leaves >> 1)))
-        with_it = named(m, "with_child", later + 1)
-        before = lowest(m, "before_subtree", Cat(left == with_it for left in unvisited))
-        last = lowest(m, "subtree_end", Cat(left == later for left in unvisited))
-        to_link = named(m, "to_link", self.leaves < degree)
+    def _cut_out(self, m: Module, children: Value, children_named: list[Value]) -> None:
+        """A child's subtree ends where only its later siblings are left to visit."""
+        shape, size = self._shape, self._shape.entry_bits
+        siblings = self._after(m, "siblings", children >> self.leaves >> 1)
+        later = self._after(m, "later_siblings", total(siblings))
+        left = [
+            named(m, f"besides_later_{n}", seen - later) for n, seen in enumerate(children_named)
+        ]
+        starts = self._after(m, "starts", Cat(each == n + 1 for n, each in enumerate(left)))
+        ends = self._after(m, "ends", Cat(each == n for n, each in enumerate(left)))
+        before = self._after(m, "before_subtree", lowest(m, "start", starts))
+        last = self._after(m, "subtree_end", lowest(m, "end", ends))
+
+        before_last = SPLITTER_STAGES - 1
+        header = self._after(m, "waiting_header", self.header, before_last)
+        to_link = self._after(m, "to_link", self.leaves < shape.degree, before_last)
+        cell = self._after(m, "cell", self.far_cell, before_last)
         kept = named(m, "subtree_entries", Mux(to_link, (last - before)[: len(last)], 0))
-        subtree: Value = tree[size:]
+        subtree: Value = header[wire.FIXED_BITS + size :]
         for digit, bit in enumerate(before):
             subtree = named(m, f"shifted_{digit}", Mux(bit, subtree[size << digit :], subtree))
-        m.d.comb += self.outgoing.eq(
-            Cat(
-                fixed_fields(header, entries=kept, cell=self.far_cell, depth=depth + to_link),
-                (
-                    Mux(n < kept, subtree.word_select(n, size), 0)
-                    for n in range(shape.tree_nodes - 1)
-                ),
-            )
+        depth = get(header, wire.DEPTH) + to_link
+        outgoing = Cat(
+            fixed_fields(header, entries=kept, cell=cell, depth=depth),
+            (Mux(n < kept, subtree.word_select(n, size), 0) for n in range(shape.tree_nodes - 1)),
         )
+        m.d.comb += self.outgoing.eq(self._after(m, "cut_out", outgoing))
+
+    def build(self, m: Module) -> None:
+        entries = self._entries(m)
+        children_named = self._children_named(m, entries)
+        self._judge(m, entries, children_named)
+        self._cut_out(m, entries[0][: self._shape.degree], children_named)

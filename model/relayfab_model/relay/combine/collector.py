@@ -33,9 +33,16 @@ from relayfab_model.relay.parts.splitter import (
     well_formed,
 )
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters
+from relayfab_model.spec.parameters import (
+    MAX_PORTS,
+    SPLITTER_STAGES,
+    RelayParameters,
+    checking_cycles,
+)
 
 NONE = -1
+_SLOTS = 8
+"""More than the headers that can be in the splitter."""
 
 
 class Collector(Record):
@@ -45,8 +52,19 @@ class Collector(Record):
     job: int
     """The job in hand, or NONE."""
     retried: int
+    checking_cycles: int
+    wait: int
+    """Cycles until it is judged."""
+    sound: int
+    enough: int
+    """Each of its targets has a cell for it."""
     unnamed: int
     """Ports that have yet to be told their cell. Until cells are reserved, none."""
+    naming_cycles: int
+    claimed: int
+    """Ports whose header is in the splitter."""
+    loading: Annotated[list[int], _SLOTS]
+    """The same, by the cycle in which it comes out."""
     retries: Fifo
     ports: int
     operand_cells: int
@@ -66,6 +84,8 @@ def build_collector(unit: Collector, plan: RamPlan, parameters: RelayParameters)
     build_inlets(unit.inlets, unit.into, plan, parameters, parameters.landing_cells, 0)
     build_fifo(unit.retries, plan, jobs)
     unit.job = NONE
+    unit.checking_cycles = checking_cycles(parameters.pipelined)
+    unit.naming_cycles = SPLITTER_STAGES * parameters.pipelined
     unit.ports = parameters.ports
     unit.operand_cells = plan.table(jobs * parameters.ports)
     for serializer in unit.serializers[: parameters.ports]:
@@ -98,20 +118,29 @@ def _all_have_cells(landings: Landings, ram: Ram, ports: int, depth: int) -> boo
 
 
 @step
-def _try_to_reserve(unit: Collector, landings: Landings, control: Control, ram: Ram) -> None:
+def _examine(unit: Collector, landings: Landings, ram: Ram) -> None:
     job = unit.job
     header = header_of(unit.inlets, ram, job)
-    sound = unit.retried != 0 or (
+    unit.sound = unit.retried != 0 or (
         ram.tables[unit.inlets.sound + job] != 0
         and well_formed(unit.splitter, ram.flits, header, job // unit.inlets.cells)
     )
-    if not admit(unit.splitter, control, ram.flits, header, sound):
+    unit.enough = unit.sound != 0 and _all_have_cells(
+        landings, ram, operand_ports(unit, ram, job), get(ram.flits, header, wire.DEPTH)
+    )
+
+
+@step
+def _try_to_reserve(unit: Collector, landings: Landings, control: Control, ram: Ram) -> None:
+    job = unit.job
+    header = header_of(unit.inlets, ram, job)
+    if not admit(unit.splitter, control, ram.flits, header, unit.sound):
         release(unit.inlets, unit.into, ram, job)
         return
-    ports, depth = operand_ports(unit, ram, job), get(ram.flits, header, wire.DEPTH)
-    if not _all_have_cells(landings, ram, ports, depth):
+    if not unit.enough:
         push(unit.retries, ram.tables, job)
         return
+    ports, depth = operand_ports(unit, ram, job), get(ram.flits, header, wire.DEPTH)
     unit.unnamed = ports
     while ports:
         port = lowest(ports)
@@ -121,15 +150,26 @@ def _try_to_reserve(unit: Collector, landings: Landings, control: Control, ram: 
 
 
 @step
-def _name_next_cell(unit: Collector, ram: Ram, sending: int) -> None:
+def _name_next_cell(unit: Collector, ram: Ram, sending: int, cycle: int) -> None:
     port = lowest(unit.unnamed)
     if has(sending, port):
         return
     serializer = unit.serializers[port]
     header, cell = header_of(unit.inlets, ram, unit.job), operand_cell(unit, ram, unit.job, port)
     start_header(serializer, split(unit.splitter, ram, serializer.header, header, port, cell))
-    offer(unit.out, port, serializer.front, serializer.left == 1)
+    unit.loading[(cycle + unit.naming_cycles) % _SLOTS] = 1 << port
+    unit.claimed |= 1 << port
     unit.unnamed &= unit.unnamed - 1
+
+
+@step
+def _load(unit: Collector, cycle: int) -> None:
+    loading = unit.loading[cycle % _SLOTS]
+    if loading:
+        serializer = unit.serializers[lowest(loading)]
+        offer(unit.out, lowest(loading), serializer.front, serializer.left == 1)
+        unit.claimed &= ~loading
+        unit.loading[cycle % _SLOTS] = 0
 
 
 @step
@@ -148,21 +188,27 @@ def _send(unit: Collector, ram: Ram) -> None:
 
 @hot
 def collector_busy(unit: Collector, arrived: int) -> bool:
-    return unit.job != NONE or (arrived | unit.retries.count | unit.out.valid) != 0
+    return unit.job != NONE or (arrived | unit.retries.count | unit.out.valid | unit.claimed) != 0
 
 
 @step
 def step_collector(
-    unit: Collector, landings: Landings, control: Control, ram: Ram, arrived: int
+    unit: Collector, landings: Landings, control: Control, ram: Ram, arrived: int, cycle: int
 ) -> None:
     """`arrived`: the inlets that were waiting when the cycle began. They come before retries."""
-    sending, can_retry = unit.out.valid, unit.retries.count
+    sending, can_retry, waiting = unit.out.valid | unit.claimed, unit.retries.count, unit.wait
     _send(unit, ram)
     if unit.unnamed:
-        _name_next_cell(unit, ram, sending)
+        _name_next_cell(unit, ram, sending, cycle)
     elif unit.job != NONE:
-        _try_to_reserve(unit, landings, control, ram)
-    if unit.unnamed:
+        if waiting == min(1, unit.checking_cycles):
+            _examine(unit, landings, ram)
+        if waiting:
+            unit.wait -= 1
+        else:
+            _try_to_reserve(unit, landings, control, ram)
+    _load(unit, cycle)
+    if unit.unnamed or waiting:
         return
     unit.retried = arrived == 0
     if arrived:
@@ -171,3 +217,4 @@ def step_collector(
         unit.job = pop(unit.retries, ram.tables)
     else:
         unit.job = NONE
+    unit.wait = unit.checking_cycles * (unit.job != NONE)

@@ -5,7 +5,7 @@ A lone operand goes straight to the parent's port; several go through the first 
 
 from typing import Annotated
 
-from relayfab_model.kernel.bits import lowest, population, with_bit
+from relayfab_model.kernel.bits import has, lowest, population, with_bit
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.combine.collector import (
@@ -48,10 +48,19 @@ from relayfab_model.relay.parts.sender import (
     take_back,
 )
 from relayfab_model.relay.parts.splitter import Control
-from relayfab_model.spec.parameters import MAX_PORTS, MAX_REDUCERS, RelayParameters
+from relayfab_model.spec.parameters import MAX_PORTS, MAX_REDUCERS, NOTICE_STAGES, RelayParameters
 
 _CELL_IDS = 1024
 """Above any buffer's cells, so `buffer × _CELL_IDS + cell` names a landing or a sum cell."""
+_SLOTS = 4
+"""More than the notices that can be under way."""
+
+
+class Notice(Record):
+    """An operand has arrived, or a sum is finished."""
+
+    job: int
+    cell: int
 
 
 class Stations(Record):
@@ -69,9 +78,12 @@ class Combiner(Record):
     out: Bus
     ports: int
     header_flits: int
-    noticed_job: int
-    """The job whose operand or sum was noticed in the cycle before, or NONE."""
-    noticed_cell: int
+    pipelined: int
+    noticed: int
+    """A bit for each notice that has yet to be followed up, by its age."""
+    notices: Annotated[list[Notice], _SLOTS]
+    freed: int
+    """If it is pipelined, the cell taken back in the cycle before, or NONE."""
     answers: int
     """For each job in an outbox, the cell to send."""
     to_send: int
@@ -90,7 +102,7 @@ def build_combiner(unit: Combiner, plan: RamPlan, parameters: RelayParameters) -
     ports, cells = parameters.ports, parameters.landing_cells
     unit.ports = ports
     unit.header_flits = parameters.header.bare.flits
-    unit.noticed_job = NONE
+    unit.pipelined, unit.freed = parameters.pipelined, NONE
     unit.answers = plan.table(ports * cells)
     unit.pool.with_cell = (1 << parameters.reducers) - 1
     build_fifo(unit.to_sum, plan, ports * cells)
@@ -165,12 +177,14 @@ def _all_landed(unit: Combiner, ram: Ram, job: int, ports: int) -> bool:
 
 
 @step
-def _follow_up(unit: Combiner, ram: Ram) -> None:
-    job = unit.noticed_job
+def _follow_up(unit: Combiner, ram: Ram, news: Notice) -> None:
+    job, (buffer, cell) = news.job, divmod(news.cell, _CELL_IDS)
     ports = operand_ports(unit.collector, ram, job)
-    if unit.noticed_cell // _CELL_IDS >= unit.ports or population(ports) == 1:
+    if buffer < unit.ports:
+        ram.tables[unit.landings.states + buffer * unit.landings.cells + cell] = LANDED
+    if buffer >= unit.ports or population(ports) == 1:
         parent = job // unit.landings.cells
-        ram.tables[unit.answers + job] = unit.noticed_cell
+        ram.tables[unit.answers + job] = news.cell
         push(unit.outboxes[parent], ram.tables, job)
         unit.to_send |= 1 << parent
     elif _all_landed(unit, ram, job, ports):
@@ -178,21 +192,20 @@ def _follow_up(unit: Combiner, ram: Ram) -> None:
 
 
 @step
-def _notice(unit: Combiner, ram: Ram, finished: int, arrived: int) -> None:
+def _notice(unit: Combiner, ram: Ram, finished: int, arrived: int, cycle: int) -> None:
     """One a cycle: a finished sum, else an arrived operand."""
-    if unit.noticed_job != NONE:
-        _follow_up(unit, ram)
-    unit.noticed_job = NONE
+    latency, news = 1 + NOTICE_STAGES * unit.pipelined, unit.notices[cycle % _SLOTS]
+    if has(unit.noticed, latency):
+        _follow_up(unit, ram, unit.notices[(cycle - latency) % _SLOTS])
+    unit.noticed = (unit.noticed & (1 << latency) - 1 | int(finished | arrived != 0)) << 1
     if finished:
         station = unit.stations[lowest(finished)]
         unit.pool.finished &= ~(finished & -finished)
-        unit.noticed_job = station.job
-        unit.noticed_cell = station.buffer * _CELL_IDS + station.sum_cell
+        news.job, news.cell = station.job, station.buffer * _CELL_IDS + station.sum_cell
     elif arrived:
         place = notice(unit.landings, ram, arrived)
         port, cell = divmod(place, unit.landings.cells)
-        unit.noticed_job = ram.tables[unit.landings.owners + place]
-        unit.noticed_cell = port * _CELL_IDS + cell
+        news.job, news.cell = ram.tables[unit.landings.owners + place], port * _CELL_IDS + cell
 
 
 @step
@@ -230,6 +243,17 @@ def _step_stations(unit: Combiner, ram: Ram, cycle: int) -> None:
 
 
 @hot
+def combiner_work(unit: Combiner) -> int:
+    """Zero if it will do nothing until something arrives."""
+    pool, landings, inlets = unit.pool, unit.landings, unit.collector.inlets
+    sending = unit.senders.active | unit.senders.spent | unit.to_send
+    summing = pool.summing | pool.finished | pool.spent | unit.to_sum.count
+    noticing = landings.waiting | landings.pulsing | unit.noticed | int(unit.freed != NONE)
+    collecting = inlets.pulsing | int(collector_busy(unit.collector, inlets.waiting))
+    return sending | summing | noticing | collecting
+
+
+@hot
 def step_combiner(unit: Combiner, control: Control, ram: Ram, cycle: int) -> None:
     senders, pool, collector = unit.senders, unit.pool, unit.collector
 
@@ -250,10 +274,12 @@ def step_combiner(unit: Combiner, control: Control, ram: Ram, cycle: int) -> Non
     step_landings(unit.landings, unit.into, unit.buffers, control, ram)
     step_inlets(collector.inlets, collector.into, unit.buffers, control, ram)
     if collector_busy(collector, collects):
-        step_collector(collector, unit.landings, control, ram, collects)
+        step_collector(collector, unit.landings, control, ram, collects, cycle)
     if to_answer | to_feed | to_start:
         _give_orders(unit, ram, to_answer, to_feed, to_start)
-    if finished or arrived or unit.noticed_job != NONE:
-        _notice(unit, ram, finished, arrived)
+    if finished | arrived | unit.noticed:
+        _notice(unit, ram, finished, arrived, cycle)
+    if unit.pipelined:
+        freed, unit.freed = unit.freed, freed
     if freed != NONE:
         _free(unit, ram, freed)

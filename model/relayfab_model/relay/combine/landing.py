@@ -25,7 +25,7 @@ from relayfab_model.spec import numbers, wire
 from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters, landing_headroom
 
 FREE, AWAITED, ARRIVED, LANDED = range(4)
-"""A cell's life. LANDED is ARRIVED once the combiner has noticed."""
+"""A cell's life. LANDED is ARRIVED once the combiner follows it up."""
 
 _canonical_bf16 = step(numbers.canonical_bf16)
 
@@ -92,7 +92,6 @@ def notice(landings: Landings, ram: Ram, waiting: int) -> int:
     port = landings.previous = next_in_turn(waiting, landings.previous)
     place = pop(landings.at[port].arrivals, ram.tables)
     landings.waiting = with_bit(landings.waiting, port, landings.at[port].arrivals.count)
-    ram.tables[landings.states + place] = LANDED
     return place
 
 

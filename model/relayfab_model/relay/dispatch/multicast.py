@@ -1,7 +1,8 @@
 """The multicast unit: stores a chunk once, copies it to each target, and frees it after the last.
 
-Control does one operation a cycle, in two stages. Admitting a chunk checks its header and queues
-it at its targets. Serving a port takes back the cell that it has sent and starts its next chunk.
+Control starts one operation a cycle: it chooses, looks a header up, and acts. Admitting a chunk
+checks its header and queues it at its targets. Serving a port takes back the cell that it has sent
+and starts its next chunk.
 """
 
 from typing import Annotated
@@ -51,9 +52,11 @@ from relayfab_model.relay.parts.splitter import (
     well_formed,
 )
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import MAX_DEGREE, MAX_PORTS, RelayParameters
+from relayfab_model.spec.parameters import MAX_DEGREE, MAX_PORTS, RelayParameters, checking_cycles
 
 NONE = -1
+_SLOTS = 16
+"""More than the operations that can be under way."""
 
 
 class Credits(Record):
@@ -64,10 +67,11 @@ class Credits(Record):
 
 
 class Operation(Record):
-    """The register between the two stages. Each field is NONE when it has no part to play."""
+    """Each field is NONE when it has no part to play."""
 
     admitted: int
     port: int
+    level: int
     started: int
     finished: int
     far_cell: int
@@ -79,12 +83,23 @@ class Multicast(Record):
     credits_in: Credits
     credits_out: Credits
     splitter: Splitter
-    operation: Operation
+    pipelined: int
+    latency: int
+    """Cycles from an operation's choice to its effect."""
+    under_way: int
+    """A bit for each operation, by its age."""
+    serving: int
+    """Their ports."""
     copies: int
     """For each stored chunk, the copies still to be read."""
     startable: int
     """Ports with a queued chunk for which the far end has a cell."""
+    was_startable: int
     served: int
+    just_taken: int
+    """The port, if any, whose credit is for the cell taken in this very cycle, and so void."""
+    operations: Annotated[list[Operation], _SLOTS]
+    """By the cycle of their choice."""
     inlets: Inlets
     senders: Senders
     buffers: Annotated[list[Buffer], MAX_PORTS]
@@ -99,7 +114,8 @@ def build_multicast(unit: Multicast, plan: RamPlan, parameters: RelayParameters)
     build_inlets(unit.inlets, unit.into, plan, parameters, cells, cell_flits)
     build_senders(unit.senders, plan, parameters, parameters.header.flits)
     unit.copies = plan.table(chunks)
-    unit.operation.admitted = unit.operation.port = NONE
+    unit.pipelined = parameters.pipelined
+    unit.latency = 1 + checking_cycles(parameters.pipelined)
     for port in range(parameters.ports):
         levels = parameters.depth_limit if port < parameters.degree else 1
         build_depth_queues(unit.queues[port], plan, levels=levels, chunks=chunks)
@@ -127,23 +143,37 @@ def _review(unit: Multicast, ram: Ram, port: int) -> None:
 
 
 @step
-def _choose(unit: Multicast, ram: Ram, to_serve: int, spent: int, to_admit: int) -> None:
-    """The first stage. Serving comes before admitting."""
-    operation = unit.operation
-    operation.admitted = operation.port = operation.started = operation.finished = NONE
-    operation.far_cell = 0
+def _choose(
+    unit: Multicast,
+    ram: Ram,
+    operation: Operation,
+    startable: int,
+    spent: int,
+    to_serve: int,
+    to_admit: int,
+) -> None:
+    """Serving comes before admitting."""
+    operation.admitted = operation.port = operation.level = operation.finished = NONE
     if to_serve:
         port = operation.port = unit.served = next_in_turn(to_serve, unit.served)
+        unit.serving |= 1 << port
         if has(spent, port):
             operation.finished = take_back(unit.senders, port, unit.inlets.cells)
-        level = _deepest_startable(unit, ram, port)
-        if level != NONE:
-            operation.started = dequeue(unit.queues[port], ram.tables, level)
-            if port < unit.splitter.degree:
-                operation.far_cell = take_cell(unit.far_cells[port], ram.tables, level)
-            _review(unit, ram, port)
-    elif to_admit:
+        if has(startable, port):
+            operation.level = _deepest_startable(unit, ram, port)
+    else:
         operation.admitted = pick(unit.inlets, ram, to_admit)
+
+
+@step
+def _leave_queue(unit: Multicast, ram: Ram, operation: Operation) -> None:
+    port, level = operation.port, operation.level
+    operation.started, operation.far_cell = dequeue(unit.queues[port], ram.tables, level), 0
+    if port < unit.splitter.degree:
+        operation.far_cell = take_cell(unit.far_cells[port], ram.tables, level)
+        if operation.far_cell == unit.credits_in.cell[port]:
+            unit.just_taken = 1 << port
+    _review(unit, ram, port)
 
 
 @step
@@ -186,46 +216,66 @@ def _start(unit: Multicast, ram: Ram, port: int, chunk: int, far_cell: int) -> N
 
 
 @step
-def _operate(
-    unit: Multicast, control: Control, ram: Ram, to_serve: int, spent: int, to_admit: int
-) -> None:
-    """Both stages. The first goes first here, so that it cannot see this cycle's second."""
-    operation = unit.operation
-    admitted, port, far_cell = operation.admitted, operation.port, operation.far_cell
-    started, finished = operation.started, operation.finished
-    _choose(unit, ram, to_serve if port == NONE else to_serve & ~(1 << port), spent, to_admit)
-    if admitted != NONE:
-        _admit(unit, control, ram, admitted)
-    if port != NONE and started != NONE:
-        _start(unit, ram, port, started, far_cell)
-    if port != NONE and finished != NONE:
-        ram.tables[unit.copies + finished] -= 1
-        if ram.tables[unit.copies + finished] == 0:
-            _free(unit, ram, finished)
+def _act(unit: Multicast, control: Control, ram: Ram, operation: Operation) -> None:
+    if operation.admitted != NONE:
+        _admit(unit, control, ram, operation.admitted)
+        return
+    unit.serving &= ~(1 << operation.port)
+    if operation.level != NONE:
+        _start(unit, ram, operation.port, operation.started, operation.far_cell)
+    if operation.finished != NONE:
+        ram.tables[unit.copies + operation.finished] -= 1
+        if ram.tables[unit.copies + operation.finished] == 0:
+            _free(unit, ram, operation.finished)
+
+
+@step
+def _advance(unit: Multicast, control: Control, ram: Ram, cycle: int) -> None:
+    """The younger operation goes first, so that it cannot see this cycle's effect."""
+    leaving = unit.operations[(cycle - unit.pipelined) % _SLOTS]
+    if has(unit.under_way, unit.pipelined) and leaving.level != NONE:
+        _leave_queue(unit, ram, leaving)
+    if has(unit.under_way, unit.latency):
+        _act(unit, control, ram, unit.operations[(cycle - unit.latency) % _SLOTS])
+    unit.under_way = (unit.under_way & (1 << unit.latency) - 1) << 1
 
 
 @step
 def _take_credits(unit: Multicast, control: Control, ram: Ram) -> None:
-    for port in range(unit.splitter.degree):
+    ports = control.credit_reset | unit.credits_in.valid & ~unit.just_taken
+    while ports:
+        port = lowest(ports)
+        ports &= ports - 1
         pool = unit.far_cells[port]
         if has(control.credit_reset, port):
             for cell in range(pool.cells):
                 give_back(pool, ram.tables, cell)
-        elif has(unit.credits_in.valid, port):
-            give_back(pool, ram.tables, unit.credits_in.cell[port])
         else:
-            continue
+            give_back(pool, ram.tables, unit.credits_in.cell[port])
         _review(unit, ram, port)
 
 
 @hot
+def multicast_work(unit: Multicast) -> int:
+    """Zero if it will do nothing until something arrives."""
+    senders, inlets = unit.senders, unit.inlets
+    sending = senders.active | senders.spent | unit.startable | unit.was_startable
+    return sending | inlets.waiting | inlets.pulsing | unit.under_way
+
+
+@hot
 def step_multicast(unit: Multicast, control: Control, ram: Ram, cycle: int) -> None:
+    startable = unit.was_startable if unit.pipelined else unit.startable
     spent, to_admit = unit.senders.spent, unit.inlets.waiting
-    to_serve = (unit.startable | spent) & ~unit.senders.busy
-    unit.credits_out.valid = 0
+    to_serve = (startable | spent) & ~unit.senders.busy & ~unit.serving
+    unit.was_startable = unit.startable
+    unit.credits_out.valid = unit.just_taken = 0
     step_senders(unit.senders, unit.out, unit.buffers, ram, cycle)
     step_inlets(unit.inlets, unit.into, unit.buffers, control, ram)
-    if to_serve or to_admit or unit.operation.admitted != NONE or unit.operation.port != NONE:
-        _operate(unit, control, ram, to_serve, spent, to_admit)
+    if to_serve or to_admit:
+        _choose(unit, ram, unit.operations[cycle % _SLOTS], startable, spent, to_serve, to_admit)
+        unit.under_way |= 1
+    if unit.under_way:
+        _advance(unit, control, ram, cycle)
     if unit.credits_in.valid or control.credit_reset:
         _take_credits(unit, control, ram)

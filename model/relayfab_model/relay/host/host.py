@@ -270,6 +270,13 @@ def _receive(host: Host, relay: Relay, memory: HostMemory, ram: Ram, cycle: int)
 
 
 @hot
+def host_work(host: Host) -> int:
+    """Zero if it will do nothing until the relay does."""
+    sending = host.dispatch_in.sending | host.collect.sending | host.reply.sending
+    return sending | host.requested | host.to_dispatch | min(host.to_collect, host.window_left)
+
+
+@hot
 def step_host(host: Host, relay: Relay, memory: HostMemory, ram: Ram, cycle: int) -> None:
     """Sending comes first, so that nothing sent depends on what arrives in the same cycle."""
     _send(host, relay, memory, ram, cycle)

@@ -29,6 +29,9 @@ class Control(Record):
     epoch: int
     enable: int
     credit_reset: int
+    judged_epoch: int
+    judged_enable: int
+    """The two as a splitter sees them: if it is pipelined, a cycle late."""
     stale: int
     malformed: int
 
@@ -94,10 +97,10 @@ def targets(splitter: Splitter, flits: Any, header: int, port: int) -> int:
 def admit(splitter: Splitter, control: Control, flits: Any, header: int, sound: int) -> bool:
     """Whether a header may go on now. If not, count it."""
     children = _entry(splitter, flits, header, 0) & (1 << splitter.degree) - 1
-    if get(flits, header, wire.EPOCH) != control.epoch:
+    if get(flits, header, wire.EPOCH) != control.judged_epoch:
         control.stale += 1
         return False
-    if not sound or children & ~control.enable:
+    if not sound or children & ~control.judged_enable:
         control.malformed += 1
         return False
     return True

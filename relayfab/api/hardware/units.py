@@ -1,0 +1,110 @@
+"""From a unit's name and options to its component, and to what goes with it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from relayfab import hw
+from relayfab.api.options import (
+    Fabric,
+    FabricOptions,
+    OcsOptions,
+    RelayOptions,
+    VerilogOptions,
+    check_names,
+    relay_options,
+)
+from relayfab_hw.optical.ocs import Ocs
+from relayfab_hw.unit import Unit
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.optical import ocs_parameters
+from relayfab_model.spec.parameters import (
+    LIMITS,
+    RelayParameters,
+    flag,
+    relay_parameters,
+    smallest_cells,
+)
+
+# Whatever needs a topology is imported late, because it brings in Numba.
+
+
+@dataclass(frozen=True)
+class Chosen:
+    name: str
+    component: Unit
+    parameters: Any
+    """Of the model that it is the twin of; None if there is none."""
+    topology: Any = None
+    files: Mapping[str, Callable[[Path], None]] = field(default_factory=dict)
+    """What software needs beside the Verilog, and what writes each."""
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"unit": self.name, "parameters": self.parameters and asdict(self.parameters)}
+
+
+def unit_for(unit: str, topology: Fabric | None, options: Mapping[str, Any]) -> Chosen:
+    check_names(options, VerilogOptions)
+    given = {name: value for name, value in options.items() if value is not None}
+    if unit not in _UNITS:
+        raise InputError(f"there is no unit {unit!r}; there are {', '.join(_UNITS)}")
+    if topology is not None:
+        given["topology"] = topology
+    choose, accepted = _UNITS[unit]
+    for name in sorted(given.keys() - accepted):
+        raise InputError(f"{flag(name)} is not a parameter of the {unit}")
+    return choose(**given)
+
+
+def _part_of_a_relay(unit: str, **given: Any) -> Chosen:
+    return Chosen(unit, getattr(hw, unit)(**given), relay_parameters(**relay_options(given)))
+
+
+def _multicast(**given: Any) -> Chosen:
+    """Its `cells` are a relay's dispatch cells, so its twin is in the least relay that has them."""
+    component, cells = hw.multicast(**given), given.pop("cells", None)
+    relay: RelayParameters | None = relay_parameters(**relay_options(given))
+    if relay and cells is not None:
+        totals = range(smallest_cells(relay.depth_limit), LIMITS["cells"][1] + 1)
+        relays = [replace(relay, cells=total) for total in totals]
+        relay = next((each for each in relays if each.dispatch_cells == cells), None)
+    return Chosen("multicast", component, relay)
+
+
+def _fabric(topology: Fabric | None = None, **given: Any) -> Chosen:
+    if topology is None:
+        raise InputError("a fabric needs --topology")
+    from relayfab.api.fitting import network_for, parameters_for
+
+    graph = network_for(topology, given).topology
+    return Chosen("fabric", hw.fabric(graph, **given), parameters_for([graph], given), graph)
+
+
+def _ocs(topology: Fabric | None = None, **given: Any) -> Chosen:
+    if topology is None:
+        parameters = ocs_parameters(**given)
+        return Chosen("ocs", Ocs(parameters), parameters)
+    from relayfab.api.fitting import network_for
+    from relayfab_model.optical.tables import write_tables
+
+    network = network_for(topology, {}, timed=False)
+    needed = {"degree": network.healthy.ports, "levels": max(1, network.plant.levels)}
+    parameters = ocs_parameters(**needed | given)
+    for name, least in needed.items():
+        if getattr(parameters, name) < least:
+            raise InputError(f"this topology needs {flag(name)} {least} or more, not {given[name]}")
+    tables = partial(write_tables, plant=network.plant, parameters=parameters)
+    return Chosen("ocs", Ocs(parameters), parameters, files={"relayfab_ocs_tables.json": tables})
+
+
+_RELAY = set(RelayOptions.__annotations__)
+_UNITS: dict[str, tuple[Callable[..., Chosen], set[str]]] = {
+    "multicast": (_multicast, _RELAY),
+    "reducer": (partial(_part_of_a_relay, "reducer"), _RELAY),
+    "relay": (partial(_part_of_a_relay, "relay"), _RELAY),
+    "fabric": (_fabric, {"topology", *FabricOptions.__annotations__}),
+    "ocs": (_ocs, {"topology", "degree", "flit_bits", *OcsOptions.__annotations__}),
+}

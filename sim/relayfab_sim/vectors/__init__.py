@@ -1,0 +1,1 @@
+"""Each cycle's inputs and outputs of a unit, from the model alone."""

@@ -1,0 +1,136 @@
+"""Area from Yosys: for ECP5 or Xilinx parts, as generic gates, or in the user's cell library."""
+
+import json
+import re
+import shutil
+import subprocess
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from relayfab_model.spec.errors import CheckError, InputError
+
+TARGETS = ("ecp5", "xilinx", "gates")
+SOURCE, NETLIST, LIBERTY = "design.v", "netlist.json", "cells.lib"
+
+# A module that keeps its hierarchy is mapped once, however often it is used. For a clock rate only
+# the adder does, since a boundary costs a level of logic.
+_GENERIC = "synth -top {top} -run :fine; memory -nomap; opt -full; techmap; opt -fast"
+_SCRIPTS = {
+    "ecp5": "setattr -mod -set keep_hierarchy 1 *_adder; "
+    "synth_ecp5 -top {top} -nowidelut -run :check; "
+    "setattr -mod -unset keep_hierarchy; flatten; opt_clean -purge; "
+    f"blackbox =A:whitebox; write_json {NETLIST}",
+    "xilinx": "synth_xilinx -top {top} -family xc7 -noiopad -noclkbuf -run :check; flatten",
+    "gates": f"{_GENERIC}; dffunmap; abc -fast -g simple; flatten",
+    "liberty": f"{_GENERIC}; dfflibmap -liberty {LIBERTY}; abc -liberty {LIBERTY}; flatten",
+}
+_LUTS_IN = {
+    "LUT[1-6]|SRL.*|RAM(?:32|64)X1S|INV": 1,
+    "CCU2C|RAM(?:32|64)X1D": 2,
+    "RAM(?:32|64)M|RAM128X1D": 4,
+    "TRELLIS_DPR16X4": 6,
+}
+"""The LUTs that a cell takes up: a carry pair, or a small RAM with its write port."""
+_FLIP_FLOP = r"TRELLIS_FF|FD[CPRS]E|\$_S?DFF.*"
+_BLOCK_RAM_BITS = {"DP16KD|PDPW16KD|RAMB18E1": 18432, "RAMB36E1": 36864}
+
+
+class Program(NamedTuple):
+    command: Sequence[str | Path]
+    environment: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Area:
+    luts: int | None
+    flip_flops: int | None
+    block_rams: int | None
+    """Of 18 kbit."""
+    multipliers: int | None
+    gates: int | None
+    ram_bits: int
+    """In block RAMs; or for gates, in all memories, which are left out of the count."""
+    area: float | None
+    """In the library's unit."""
+    cells: dict[str, int]
+
+
+def run(program: Program, folder: Path, log: str, *arguments: str) -> str | None:
+    """Returns its error, if it failed. Its output stays in `log`."""
+    with (folder / log).open("w") as output:
+        command = [*program.command, *arguments]
+        done = subprocess.run(
+            command, cwd=folder, env=program.environment, stdout=output, stderr=output
+        )
+    if not done.returncode:
+        return None
+    text = (folder / log).read_text(errors="replace")
+    return "\n".join(re.findall(r"ERROR: .*", text)) or text[-2000:]
+
+
+def synthesise(yosys: Program, folder: Path, top: str, target: str, liberty: Path | None) -> Area:
+    """Of `SOURCE` in `folder`. For ECP5 it leaves `NETLIST` there."""
+    priced = ""
+    if liberty is not None:
+        try:  # under a fixed name, so that nothing of the user's is part of a script
+            shutil.copyfile(liberty, folder / LIBERTY)
+        except OSError as cause:
+            raise InputError(f"cannot read {liberty}: {cause.strerror}") from None
+        priced = f"-liberty {LIBERTY}"
+    steps = _SCRIPTS["liberty" if liberty else target].format(top=top)
+    script = f"read_verilog {SOURCE}; {steps}; tee -q -o area.json stat -json -top {top} {priced}; "
+    script += f"tee -q -o memories.txt dump {top}/t:$mem_v2"
+    if error := run(yosys, folder, "yosys.log", "-p", script):
+        if liberty:
+            raise InputError(f"Yosys cannot map to {liberty}: {error}")
+        raise CheckError(f"Yosys failed: {error}")
+    found = json.loads((folder / "area.json").read_text())["design"]
+    cells = Counter(
+        {kind: count for kind, count in found["num_cells_by_type"].items() if kind != "$scopeinfo"}
+    )
+    if target != "gates":
+        return _in_a_device(cells)
+    return _as_gates(cells, found, (folder / "memories.txt").read_text(), bool(liberty))
+
+
+def _weighted(cells: Counter[str], weights: Mapping[str, int]) -> int:
+    return sum(
+        count * weight
+        for pattern, weight in weights.items()
+        for kind, count in cells.items()
+        if re.fullmatch(pattern, kind)
+    )
+
+
+def _in_a_device(cells: Counter[str]) -> Area:
+    ram_bits = _weighted(cells, _BLOCK_RAM_BITS)
+    return Area(
+        luts=_weighted(cells, _LUTS_IN),
+        flip_flops=_weighted(cells, {_FLIP_FLOP: 1}),
+        block_rams=ram_bits // 18432,
+        multipliers=_weighted(cells, {"MULT18X18D|DSP48E1": 1}),
+        gates=None,
+        ram_bits=ram_bits,
+        area=None,
+        cells=dict(cells),
+    )
+
+
+def _as_gates(cells: Counter[str], found: dict[str, Any], memories: str, priced: bool) -> Area:
+    sizes, widths = (
+        map(int, re.findall(rf"parameter \\{name} (\d+)", memories)) for name in ("SIZE", "WIDTH")
+    )
+    flip_flops = _weighted(cells, {_FLIP_FLOP: 1})
+    return Area(
+        luts=None,
+        flip_flops=None if priced else flip_flops,
+        block_rams=None,
+        multipliers=None,
+        gates=cells.total() - cells["$mem_v2"] - flip_flops,
+        ram_bits=sum(size * width for size, width in zip(sizes, widths, strict=True)),
+        area=found.get("area") if priced else None,
+        cells=dict(cells),
+    )
