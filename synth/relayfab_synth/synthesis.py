@@ -15,11 +15,15 @@ from relayfab_model.spec.errors import CheckError, InputError
 TARGETS = ("ecp5", "xilinx", "gates")
 SOURCE, NETLIST, LIBERTY = "design.v", "netlist.json", "cells.lib"
 
+_WIRE_PS = 900
+"""What the mapper expects of a wire. Its own 300 suits a small design, and leaves ours too deep."""
+
 # A module that keeps its hierarchy is mapped once, however often it is used. For a clock rate only
 # the adder does, since a boundary costs a level of logic.
 _GENERIC = "synth -top {top} -run :fine; memory -nomap; opt -full; techmap; opt -fast"
 _SCRIPTS = {
-    "ecp5": "setattr -mod -set keep_hierarchy 1 *_adder; "
+    "ecp5": f"scratchpad -set abc9.W {_WIRE_PS}; "
+    "setattr -mod -set keep_hierarchy 1 *_adder; "
     "synth_ecp5 -top {top} -nowidelut -run :check; "
     "setattr -mod -unset keep_hierarchy; flatten; opt_clean -purge; "
     f"blackbox =A:whitebox; write_json {NETLIST}",

@@ -168,7 +168,7 @@ class RelayParameters:
     def dispatch_cells(self) -> int:
         # A landing cell is held for a subtree's round trip and a dispatch cell for one link's,
         # so landing gets most of the spare cells.
-        return self.depth_limit + (self.cells - smallest_cells(self.depth_limit) + 3) // 5
+        return self.depth_limit + (self.cells - smallest_cells(self.depth_limit) + 2) // 3
 
     @property
     def landing_cells(self) -> int:
@@ -185,7 +185,7 @@ DEFAULTS = {
     "banks": 4,
     "sum_cells": 4,
     "memory_latency": 1,
-    "adder_latency": 2,
+    "adder_latency": 5,
     "hop_latency": 1,
     "partial_bits": 16,
     "pipelined": 0,

@@ -95,7 +95,7 @@ class Combiner(Unit):
                 job_bits=self._job_bits,
                 partial_bits=p.partial_bits,
             )
-            sender = Sender(p.header.bare, geometry)
+            sender = Sender(p.header.bare, geometry, overlap=not p.pipelined)
             m.submodules[f"landing_{port}"], m.submodules[f"sender_{port}"] = landing, sender
             landings.append(landing)
             senders.append(sender)
@@ -109,6 +109,7 @@ class Combiner(Unit):
                 self._sum,
                 degree=p.degree,
                 sum_cells=p.sum_cells,
+                overlap=not p.pipelined,
                 adder_latency=p.adder_latency,
                 partial_bits=p.partial_bits,
             )

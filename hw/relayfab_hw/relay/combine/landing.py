@@ -92,7 +92,7 @@ class Landing(Unit):
             pool.given.eq(self.vacated),
             self.has_cell.eq(pool.available.bit_select(pool.level, 1)),
             self.next_cell.eq(pool.cell),
-            arrivals.push.eq(ended & receiver.intact),
+            arrivals.push.eq(receiver.body_kept & receiver.intact),
             arrivals.item.eq(cell),
             arrivals.front.ready.eq(self.arrival.ready),
             self.arrival.valid.eq(arrivals.front.valid),

@@ -36,12 +36,13 @@ class Station(Unit):
         *,
         degree: int,
         sum_cells: int,
+        overlap: bool,
         adder_latency: int,
         partial_bits: int,
     ) -> None:
         self._partial_bits = partial_bits
         self._geometry, self._degree, self._sum_cells = geometry, degree, sum_cells
-        self._adder_latency = adder_latency
+        self._adder_latency, self._overlap = adder_latency, overlap
         finished = data.StructLayout(
             {"cell": geometry.place["cell"].width, "job": order["job"].width}
         )
@@ -59,7 +60,7 @@ class Station(Unit):
 
     def build(self, m: Module) -> None:
         geometry, degree = self._geometry, self._degree
-        reader = m.submodules.reader = Reader(geometry)
+        reader = m.submodules.reader = Reader(geometry, overlap=self._overlap)
         pool = m.submodules.pool = CellPool(cells=self._sum_cells, levels=1)
         reducer = m.submodules.reducer = Reducer(
             flit_bits=geometry.flit_bits,

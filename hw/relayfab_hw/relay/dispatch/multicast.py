@@ -98,7 +98,7 @@ class Multicast(Unit):
         senders = []
         for port in ports:
             sent = shape if port < shape.degree else shape.bare
-            sender = Sender(sent, geometry)
+            sender = Sender(sent, geometry, overlap=False)
             m.submodules[f"sender_{port}"] = sender
             senders.append(sender)
             wiring.connect(m, wiring.flipped(self.into[port]), inlets.flits[port])

@@ -71,13 +71,16 @@ class Inlet(Unit):
             occupying = one_hot(occupy, new, cells)
             cell = named(m, "own_cell", Mux(receiver.opened, new, held))
         else:
+            full = Signal()
             m.d.comb += [
-                self.flits.ready.eq(~occupied.all() | ~receiver.between_packets),
+                self.flits.ready.eq(~full | ~receiver.between_packets),
                 receiver.keep.eq(1),
             ]
             free = lowest_alone(m, "free", ~occupied)
             occupy, new = self.flits.valid & receiver.between_packets, index_of(m, "new", free)
             occupying, cell = Mux(occupy, free, 0), held
+            last_one = (occupied | free).all()
+            m.d.sync += full.eq((full | occupy & last_one) & ~self.release.any())
         m.d.sync += occupied.eq((occupied | occupying) & ~self.release)
         with m.If(occupy):
             m.d.sync += held.eq(new)
@@ -85,7 +88,7 @@ class Inlet(Unit):
         refused = receiver.opened & ~receiver.keep
         if self._on_link and self._geometry:
             announce, sound = receiver.opened & receiver.kept, ~receiver.closed
-            refused |= receiver.closed & ~receiver.opened & receiver.kept & ~receiver.intact
+            refused |= receiver.body_kept & ~receiver.intact
         else:
             announce, sound = receiver.closed & receiver.kept, receiver.intact
         arrivals = m.submodules.arrivals = Fifo(bits=len(cell) + 1, capacity=cells)

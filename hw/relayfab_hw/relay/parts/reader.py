@@ -17,12 +17,12 @@ from relayfab_model.spec.parameters import reader_capacity
 class Reader(Unit):
     """A flit is on `flits` `memory_latency` + 1 cycles after its bank is granted.
 
-    A cell that has been read to its end is offered on `spent`, and must be taken back before or
-    with the next order.
+    A cell that has been read to its end is offered on `spent`, and must be taken back before
+    the next order; or with `overlap`, which is a longer path, in the same cycle.
     """
 
-    def __init__(self, geometry: Geometry) -> None:
-        self._geometry = geometry
+    def __init__(self, geometry: Geometry, *, overlap: bool) -> None:
+        self._geometry, self._overlap = geometry, overlap
         order = data.StructLayout({**geometry.place.members, "length": wire.LENGTH.bits})
         super().__init__(
             {
@@ -43,7 +43,9 @@ class Reader(Unit):
         answered = delayed(m, "answered", Cat(read.granted, ends), geometry.memory_latency)
         flit = delayed(m, "flit", read.data, geometry.reader_stages, reset=False)
         m.d.comb += [
-            self.order.ready.eq(~self.reading & (~self.spent.valid | self.spent.ready)),
+            self.order.ready.eq(
+                ~self.reading & (~self.spent.valid | self.spent.ready & self._overlap)
+            ),
             read.valid.eq(self.reading & (held < capacity)),
             read.buffer.eq(self.spent.p.buffer),
             queue.push.eq(answered[0]),

@@ -14,8 +14,8 @@ class Receiver(Unit):
     """Takes a flit in every cycle with `valid`. Without a geometry, packets have no body.
 
     `opened` is set for the cycle after a header ends, and in that cycle `keep` and `cell` say
-    where the body goes. `closed` is set for the cycle after a packet ends, with `intact`.
-    `header` holds through both.
+    where the body goes. `closed` is set for the cycle after a packet ends, with `intact`, and
+    with `body_kept` if it had a body that was. `header` holds through both.
     """
 
     def __init__(self, shape: wire.HeaderShape, geometry: Geometry | None) -> None:
@@ -35,6 +35,7 @@ class Receiver(Unit):
                 "keep": In(1),
                 "kept": Out(1),
                 "closed": Out(1),
+                "body_kept": Out(1),
                 "intact": Out(1),
                 **body,
             }
@@ -57,6 +58,7 @@ class Receiver(Unit):
             self.header.eq(Cat(flits)),
             self.between_packets.eq((position == 0) & ~in_body),
             self.kept.eq(Mux(self.opened, self.keep, was_kept)),
+            self.body_kept.eq(self.closed & ~self.opened & was_kept),
             self.intact.eq(self.whole_header & (count == (length if self._geometry else 0))),
         ]
         m.d.sync += [

@@ -17,8 +17,8 @@ from relayfab_model.spec import wire
 class Sender(Unit):
     """`busy` while it has a header to send or a cell to read."""
 
-    def __init__(self, shape: wire.HeaderShape, geometry: Geometry) -> None:
-        self._shape, self._geometry = shape, geometry
+    def __init__(self, shape: wire.HeaderShape, geometry: Geometry, *, overlap: bool) -> None:
+        self._shape, self._geometry, self._overlap = shape, geometry, overlap
         order = data.StructLayout({**geometry.place.members, "header": shape.bits})
         super().__init__(
             {
@@ -31,7 +31,7 @@ class Sender(Unit):
         )
 
     def build(self, m: Module) -> None:
-        reader = m.submodules.reader = Reader(self._geometry)
+        reader = m.submodules.reader = Reader(self._geometry, overlap=self._overlap)
         serializer = m.submodules.serializer = Serializer(self._shape)
         wiring.connect(m, reader.read, wiring.flipped(self.read))
         wiring.connect(m, reader.spent, wiring.flipped(self.spent))

@@ -258,14 +258,16 @@ def step_combiner(unit: Combiner, control: Control, ram: Ram, cycle: int) -> Non
     senders, pool, collector = unit.senders, unit.pool, unit.collector
 
     # What the registers say as the cycle begins. One spent cell is taken back a cycle, and a
-    # reader takes no new order while it holds one.
-    freed = NONE
+    # reader takes no new order while it holds one, nor if it is pipelined as it gives it up.
+    freed, senders_held, stations_held = NONE, senders.spent, pool.spent
     if senders.spent:
         freed = _take_back(unit, lowest(senders.spent), NONE)
     elif pool.spent:
         freed = _take_back(unit, NONE, lowest(pool.spent))
-    to_answer = unit.to_send & ~senders.busy & ~senders.spent
-    to_feed = pool.between_operands & ~pool.spent
+    if not unit.pipelined:
+        senders_held, stations_held = senders.spent, pool.spent
+    to_answer = unit.to_send & ~senders.busy & ~senders_held
+    to_feed = pool.between_operands & ~stations_held
     to_start = pool.with_cell & ~pool.summing & ~pool.finished if unit.to_sum.count else 0
     finished, arrived, collects = pool.finished, unit.landings.waiting, collector.inlets.waiting
 

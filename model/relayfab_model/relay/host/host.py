@@ -12,10 +12,12 @@ from relayfab_model.relay.host.memory import (
     chunk_length,
     find_message,
     index_slot,
+    next_flit,
 )
 from relayfab_model.relay.host.streams import (
     Sink,
     Sinks,
+    Source,
     Sources,
     build_sinks,
     build_sources,
@@ -26,7 +28,7 @@ from relayfab_model.relay.host.streams import (
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.fifo import Fifo, build_fifo, pop, push
 from relayfab_model.relay.parts.header import clear, entry_field, get, header_flits, put
-from relayfab_model.relay.parts.ram import Ram, RamPlan, copy_flits
+from relayfab_model.relay.parts.ram import Ram, RamPlan, copy_flits, copy_words
 from relayfab_model.relay.relay import Relay
 from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters
@@ -72,6 +74,7 @@ class Host(Record):
     dispatch_in: Sources
     collect: Sources
     reply: Sources
+    kept: Sink
     dispatch_out: Sinks
     request: Sinks
     result: Sinks
@@ -90,6 +93,22 @@ def build_host(host: Host, plan: RamPlan, parameters: RelayParameters) -> None:
         build_sinks(sinks, plan, parameters)
     for requests in host.requests[parameters.degree : parameters.ports]:
         build_fifo(requests, plan, parameters.landing_cells)
+
+
+@step
+def _keep_own_copy(host: Host, source: Source, memory: HostMemory, ram: Ram, cycle: int) -> None:
+    """Sent through the relay, it would come back on a lane that a link already fills."""
+    header, body, sink = source.serializer.header, source.body, host.kept
+    put(ram.flits, header, wire.Field(wire.FIXED_BITS + host.entry_bits - 1, 1), 0)
+    _open_delivery(host, sink, memory, ram, header)
+    host.received, host.received_cycle = host.received + 1, cycle
+    if sink.body.flits:
+        memory.deliveries[sink.owner].arrived_cycle = cycle
+    for flit in range(sink.body.flits if ram.payloads else 0):
+        body.done = sink.body.done = flit
+        to, start = next_flit(sink.body, ram.flit_words), next_flit(body, ram.flit_words)
+        copy_words(memory.words, to, memory.words, start, ram.flit_words)
+    body.done = 0
 
 
 @step
@@ -127,6 +146,9 @@ def _start_own_chunk(
     for entry in range(message.entries):
         value = int(memory.entries[message.first_entry + entry])
         put(flits, header, entry_field(entry, host.entry_bits), value)
+    for_itself = has(int(memory.entries[message.first_entry]), host.entry_bits - 1)
+    if with_body and for_itself and message.entries > 1:
+        _keep_own_copy(host, sources.at[port], memory, ram, cycle)
     body.flits *= with_body
     start_packet(sources, port, length)
 
@@ -148,8 +170,7 @@ def _delivery_of(host: Host, memory: HostMemory, ram: Ram, header: int, create: 
 
 
 @step
-def _open_delivery(host: Host, sink: Sink, memory: HostMemory, ram: Ram) -> None:
-    header = sink.receiver.header
+def _open_delivery(host: Host, sink: Sink, memory: HostMemory, ram: Ram, header: int) -> None:
     index = _delivery_of(host, memory, ram, header, 1)
     chunk, pairs = get(ram.flits, header, wire.CHUNK), get(ram.flits, header, wire.PAIRS)
     sink.body.flits, sink.owner = 0, index
@@ -256,7 +277,7 @@ def _receive(host: Host, relay: Relay, memory: HostMemory, ram: Ram, cycle: int)
         deliveries &= deliveries - 1
         sink = host.dispatch_out.at[port]
         if drain(sink, tokens, port, memory, ram):
-            _open_delivery(host, sink, memory, ram)
+            _open_delivery(host, sink, memory, ram, sink.receiver.header)
         if has(tokens.last, port) and 0 <= sink.owner < len(memory.deliveries):
             memory.deliveries[sink.owner].arrived_cycle = cycle
     while results:
