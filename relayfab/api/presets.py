@@ -10,7 +10,7 @@ PRESETS: dict[str, dict[str, int | str]] = {
         "degree": 4,
         "flit_bits": 64,
         "chunk_bytes": 1024,
-        "cells": 27,
+        "cells": 25,
         "depth_limit": 6,
         "tree_nodes": 16,
         "lanes": 2,

@@ -1,13 +1,12 @@
 import json
 import re
-import subprocess
 
 import pytest
 from amaranth.sim import Simulator
+from support.programs import run_tool
 
 import relayfab
 from relayfab import hw
-from relayfab_sim.tools import require_tool
 
 ONES = {
     "degree": 1,
@@ -20,19 +19,6 @@ ONES = {
 ONES |= {"tree_nodes": 2, "banks": 1, "reducers": 1, "sum_cells": 1}
 
 
-def run_tool(name, folder, *arguments):
-    tool = require_tool(name)
-    done = subprocess.run(
-        [tool.program, *arguments],
-        cwd=folder,
-        env=tool.environment(),
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stderr
-
-
 @pytest.mark.parametrize(
     ("unit", "options"),
     [
@@ -43,10 +29,11 @@ def run_tool(name, folder, *arguments):
         ("ocs", {}),
         ("ocs", {"degree": 1, "flit_bits": 32, "levels": 1, "timer_bits": 8}),
         ("fabric", {"topology": "mesh:3", "flit_bits": 48, "chunk_bytes": 30, "memory_latency": 2}),
+        ("relay", {"preset": "fpga"}),
     ],
 )
 def test_it_passes_verilators_lint_and_yosys(unit, options, tmp_path):
-    result = relayfab.verilog(unit, tmp_path, **options)
+    result = relayfab.verilog(unit, tmp_path, testbench=False, **options)
     name = result.files[0].name
     assert result.top == f"relayfab_{unit}"
     assert "%Warning" not in run_tool(
@@ -88,7 +75,7 @@ def test_the_largest_tree_and_depth_do_not_reach_the_recursion_limit(tmp_path):
         "tree_nodes": 1024,
         "depth_limit": 255,
     }
-    result = relayfab.verilog("multicast", tmp_path, cells=1024, **options)
+    result = relayfab.verilog("multicast", tmp_path, cells=1024, testbench=False, **options)
     assert "module relayfab_multicast(" in result.files[0].read_text()
 
 

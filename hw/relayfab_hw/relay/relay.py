@@ -42,8 +42,14 @@ def node_members(parameters: RelayParameters) -> dict[str, wiring.Member]:
     }
 
 
-def multicast_for(parameters: RelayParameters, cells: int, *, observed: bool = False) -> Multicast:
-    return Multicast(
+def multicast_for(
+    parameters: RelayParameters,
+    cells: int,
+    *,
+    observed: bool = False,
+    kind: type[Multicast] = Multicast,
+) -> Multicast:
+    return kind(
         parameters.header,
         lanes=parameters.lanes,
         cells=cells,

@@ -168,7 +168,7 @@ class RelayParameters:
     def dispatch_cells(self) -> int:
         # A landing cell is held for a subtree's round trip and a dispatch cell for one link's,
         # so landing gets most of the spare cells.
-        return self.depth_limit + (self.cells - smallest_cells(self.depth_limit) + 2) // 3
+        return self.depth_limit + (self.cells - smallest_cells(self.depth_limit) + 3) // 4
 
     @property
     def landing_cells(self) -> int:
@@ -205,6 +205,6 @@ def relay_parameters(**chosen: int | None) -> RelayParameters:
     check(**values)
     values.setdefault("chunk_bytes", _default_chunk_bytes(values["flit_bits"]))
     values.setdefault("lanes", min(values["degree"], MAX_LANES))
-    values.setdefault("reducers", min((3 * values["degree"] + 1) // 2, MAX_REDUCERS))
-    values.setdefault("cells", min(max(64, 8 * values["depth_limit"]), LIMITS["cells"][1]))
+    values.setdefault("reducers", min((7 * values["degree"] + 3) // 4, MAX_REDUCERS))
+    values.setdefault("cells", min(max(80, 10 * values["depth_limit"]), LIMITS["cells"][1]))
     return RelayParameters(**{name: int(value) for name, value in values.items()})

@@ -11,6 +11,7 @@ from typing import Unpack
 
 from relayfab.api.hardware.units import unit_for
 from relayfab.api.options import Fabric, File, VerilogOptions
+from relayfab_hw.unit import Unit
 from relayfab_model.cache import cache_folder
 from relayfab_model.files import make_folder, write_text
 from relayfab_model.progress import Progress, silent
@@ -71,6 +72,20 @@ def synth(
         raise InputError(f"--liberty {liberty} {cause}")
     check_range("seed", seed := seed or 0, 0, 2**31 - 1)
     component, top = unit_for(unit, topology, options).component, f"relayfab_{unit}"
+    library = None if liberty is None else Path(liberty)
+    return measure(component, top, target, library, place, seed, out, progress)
+
+
+def measure(
+    component: Unit,
+    top: str,
+    target: str,
+    liberty: Path | None = None,
+    place: bool = False,
+    seed: int = 0,
+    out: File | None = None,
+    progress: Progress = silent,
+) -> SynthResult:
     tool = require_tool("yosys", progress)
     scratch = tempfile.TemporaryDirectory(dir=cache_folder("scratch"))
     with scratch, nullcontext(Path(scratch.name if out is None else out)) as folder:
@@ -78,7 +93,7 @@ def synth(
         write_text(folder / SOURCE, "\n".join(to_verilog(component, top, progress).values()))
         progress(f"synthesising for {target}", 0, 0)
         yosys = Program([tool.program], tool.environment() | {"TMPDIR": scratch.name})
-        area = synthesise(yosys, folder, top, target, None if liberty is None else Path(liberty))
+        area = synthesise(yosys, folder, top, target, liberty)
         found = {}
         if target == "ecp5":
             outcome: timing.Timing | str | None = timing.overflow(area)

@@ -1,6 +1,8 @@
+import pytest
 from support.benches import simulated
 from support.runs import TINY, first_exchange, kite, open_run, traffic
 
+from relayfab_hw.relay.dispatch.unicast import Unicast
 from relayfab_hw.relay.relay import multicast_for
 from relayfab_sim.lockstep import FabricLockstep
 
@@ -11,3 +13,14 @@ def test_it_matches_its_twin_inside_a_stalling_fabric(simulator, tmp_path):
         lockstep = FabricLockstep(rtl, run.fabric, tmp_path / "multicast.vcd", node=2)
         cycles = first_exchange(run, lambda memory, _: lockstep.step(memory)[0]).dispatch()
     assert lockstep.cycles == cycles > 1000
+
+
+@pytest.mark.parametrize("pipelined", [0, 1])
+def test_the_unicast_baseline_carries_paths_as_it_does(pipelined, tmp_path):
+    options = TINY | {"policy": "minhop", "tree_nodes": 4, "pipelined": pipelined}
+    run = open_run(traffic(4), kite(), stall=0.2, **options)
+    unit = multicast_for(run.parameters, run.parameters.dispatch_cells, kind=Unicast)
+    with simulated(unit, "icarus") as rtl:
+        lockstep = FabricLockstep(rtl, run.fabric, tmp_path / "unicast.vcd", node=2)
+        cycles = first_exchange(run, lambda memory, _: lockstep.step(memory)[0]).dispatch()
+    assert lockstep.cycles == cycles > 200

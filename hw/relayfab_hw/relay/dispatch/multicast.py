@@ -45,6 +45,8 @@ class Multicast(Unit):
     was on `into`. With `observed`, `dropped` has a pulse for each port that loses a packet.
     """
 
+    splitter_kind = Splitter
+
     def __init__(
         self,
         shape: wire.HeaderShape,
@@ -137,7 +139,7 @@ class Multicast(Unit):
     def build(self, m: Module) -> None:
         geometry, ports, stage = self._geometry, self._ports, self._stage
         inlets, senders = self._data_path(m)
-        splitter = m.submodules.splitter = Splitter(
+        splitter = m.submodules.splitter = self.splitter_kind(
             self._shape,
             lanes=self._lanes,
             depth_limit=self._depth_limit,
@@ -202,21 +204,9 @@ class Multicast(Unit):
             ]
         finishing = delayed(m, "finishing", (spent & chosen).any(), in_all)
         finished, changed = delayed(m, "finished", sent, in_all), Signal(geometry.place)
-        copies_left = Signal(range(ports + 1))
-        copies = table(
-            m,
-            "copies",
-            depth=1 << geometry.place.size,
-            write=admitted | finishing,
-            address=changed.as_value(),
-            value=copies_left,
-        )
-        unsent = read(m, copies, finished)
-        m.d.comb += [
-            changed.eq(Mux(admitting, chunk, finished)),
-            copies_left.eq(Mux(admitting, total(splitter.targets), unsent - 1)),
-        ]
-        self._free(m, inlets, (admitting & ~admitted) | (finishing & (unsent == 1)), changed)
+        m.d.comb += changed.eq(Mux(admitting, chunk, finished))
+        was_last = self._count_copies(m, splitter.targets, admitted, finishing, finished, changed)
+        self._free(m, inlets, (admitting & ~admitted) | was_last, changed)
         malformed = Cat(inlets.malformed, admitting & splitter.malformed)
         m.d.comb += [
             self.stale.eq(counted(m, "stale", admitting & splitter.stale, wire.COUNTER_BITS)),
@@ -225,6 +215,29 @@ class Multicast(Unit):
         if self._observed:
             refused = one_hot(admitting & ~admitted, chunk.buffer, ports)
             m.d.sync += self.dropped.eq(inlets.malformed | refused)
+
+    def _count_copies(
+        self,
+        m: Module,
+        targets: Value,
+        admitted: Value,
+        finishing: Value,
+        finished: Value,
+        changed: data.View,
+    ) -> Value:
+        """Returns that the copy that is `finishing` was its chunk's last."""
+        left, address = Signal(range(self._ports + 1)), changed.as_value()
+        copies = table(
+            m,
+            "copies",
+            depth=1 << len(address),
+            write=admitted | finishing,
+            address=address,
+            value=left,
+        )
+        unsent = read(m, copies, finished)
+        m.d.comb += left.eq(Mux(finishing, unsent - 1, total(targets)))
+        return finishing & (unsent == 1)
 
     def _free(self, m: Module, inlets: Inlets, valid: Value, chunk: data.View) -> None:
         valid = named(m, "free", valid)

@@ -83,9 +83,18 @@ class Splitter(Unit):
             sums = [self._after(m, f"named_{half}_{n}", each) for n, each in enumerate(sums)]
         return sums
 
-    def _judge(self, m: Module, entries: list[Value], children_named: list[Value]) -> None:
+    def _is_whole(self, m: Module, entries: list[Value], children_named: list[Value]) -> Value:
+        """The tree closes at its last entry, and neither closes nor has an empty entry before."""
+        closes = self._after(m, "closes", Cat(seen == n for n, seen in enumerate(children_named)))
+        empty = self._after(m, "empty", Cat(entry == 0 for entry in entries), 3)
+        stop = lowest_alone(m, "stop", closes | empty)
+        count = self._after(m, "count", get(self.header, wire.ENTRIES), 3)
+        final = Cat(count == n + 1 for n in range(len(entries)))
+        return self._after(m, "whole", (stop & final & ~empty).any())
+
+    def _judge(self, m: Module, root: Value, whole: Value) -> None:
         degree, header = self._shape.degree, self.header
-        children, local = entries[0][:degree], entries[0][degree]
+        children, local = root[:degree], root[degree]
         depth, length = get(header, wire.DEPTH), get(header, wire.LENGTH)
         in_range = (
             self.sound
@@ -96,15 +105,6 @@ class Splitter(Unit):
         )
         if self._only_format is not None:
             in_range &= get(header, wire.FORMAT) == self._only_format
-
-        # The tree closes at its last entry, and neither closes nor has an empty entry before.
-        closes = self._after(m, "closes", Cat(seen == n for n, seen in enumerate(children_named)))
-        empty = self._after(m, "empty", Cat(entry == 0 for entry in entries), 3)
-        stop = lowest_alone(m, "stop", closes | empty)
-        count = self._after(m, "count", get(header, wire.ENTRIES), 3)
-        final = Cat(count == n + 1 for n in range(len(entries)))
-        whole = self._after(m, "whole", (stop & final & ~empty).any())
-
         lanes = [lane_of(port, degree, self._lanes) for port in range(len(self.targets))]
         lane = select(self.entered, [Const(1 << lane, self._lanes) for lane in lanes])
         before_last = SPLITTER_STAGES - 1
@@ -147,5 +147,5 @@ class Splitter(Unit):
     def build(self, m: Module) -> None:
         entries = self._entries(m)
         children_named = self._children_named(m, entries)
-        self._judge(m, entries, children_named)
+        self._judge(m, entries[0], self._is_whole(m, entries, children_named))
         self._cut_out(m, entries[0][: self._shape.degree], children_named)

@@ -1,0 +1,94 @@
+"""Prints the tables of docs/line-rate.md: `python benchmarks/line_rate.py [TRACE ...]`.
+
+Each trace needs a layer 7. The plot goes to `out/buffers.svg`.
+"""
+
+import math
+import sys
+import warnings
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from tables import heading, row
+
+import relayfab
+from relayfab.report.style import BLUE, GREEN, GREY, ORANGE, house_style, save_figure
+
+SIZES = {16: ORANGE, 32: BLUE, 64: GREEN}
+CELLS = (32, 48, 64, 72, 80, 112)
+DEFAULT_CELLS = 80
+TARGETS = {"Dispatch": 0.92, "Combine": 0.88}
+LATENCIES_NS = (500, 1000, 2000)
+CHUNK_NS = 2048 * 8 / 100
+
+
+@cache
+def shares(trace: str, topology: str, tokens: int = 256, **options: Any) -> tuple[float, float]:
+    """The busiest link's payload ÷ the cycles of dispatch, and of combine."""
+    layer = None if trace == "uniform" else 7
+    workload = relayfab.Workload(trace, layer=layer, tokens_per_node=tokens)
+    run = relayfab.simulate(workload, topology, hidden=7168, timing_only=True, **options)
+    return run.bound_cycles / run.dispatch_cycles, run.bound_cycles / run.combine_cycles
+
+
+def both(figures: tuple[float, float]) -> str:
+    return " / ".join(f"{100 * each:.1f}" for each in figures)
+
+
+def with_cells(nodes: int, cells: int) -> tuple[float, float]:
+    chosen = {} if cells == DEFAULT_CELLS else {"cells": cells}
+    return shares("uniform", f"expander:{nodes}", **chosen)
+
+
+def defaults(traces: list[str]) -> None:
+    heading("Traffic", *(f"{nodes} nodes" for nodes in SIZES))
+    for trace in traces:
+        row([Path(trace).stem, *(both(shares(trace, f"expander:{nodes}")) for nodes in SIZES)])
+
+
+def buffers() -> None:
+    heading("Cells", *(f"{nodes} nodes" for nodes in SIZES))
+    for cells in CELLS:
+        row([cells, *(both(with_cells(nodes, cells)) for nodes in SIZES)])
+    with house_style():
+        figure = Figure((8, 3))
+        for phase, axes in enumerate(figure.subplots(1, 2, sharey=True)):
+            name, target = list(TARGETS.items())[phase]
+            for nodes, colour in SIZES.items():
+                percent = [100 * with_cells(nodes, cells)[phase] for cells in CELLS]
+                axes.plot(CELLS, percent, "o-", color=colour, label=f"{nodes} nodes")
+            axes.axhline(100 * target, color=GREY, linestyle="--", label="target")
+            axes.set(
+                title=f"{name}, % of the bound", xlabel="cells a link, 2 KiB each", xticks=CELLS
+            )
+        axes.legend()
+        Path("out").mkdir(exist_ok=True)
+        save_figure(figure, Path("out"), "buffers")
+
+
+def latencies() -> None:
+    heading("Link", f"{DEFAULT_CELLS} cells", "Cells by the rule", "With those")
+    for latency in LATENCIES_NS:
+        link, cells = f"{latency}ns", math.ceil(70 + 8 * latency / CHUNK_NS)
+        fixed, ruled = (
+            shares("uniform", "expander:32", link_latency=link, cells=each)
+            for each in (DEFAULT_CELLS, cells)
+        )
+        row([link, both(fixed), cells, both(ruled)])
+
+
+def fpga(traces: list[str]) -> None:
+    heading("Traffic", "`--preset fpga`")
+    for trace in traces:
+        row([Path(trace).stem, both(shares(trace, "expander:16,degree=4", preset="fpga"))])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", relayfab.InputWarning)
+    traffic = ["uniform", *sys.argv[1:]]
+    fpga(traffic)
+    defaults(traffic)
+    buffers()
+    latencies()

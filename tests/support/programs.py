@@ -1,0 +1,24 @@
+import subprocess
+
+from relayfab_sim.tools import require_tool
+
+
+def run_tool(name, folder, *arguments):
+    tool = require_tool(name)
+    done = subprocess.run(
+        [tool.program, *arguments],
+        cwd=folder,
+        env=tool.environment(),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stderr
+
+
+def run_bench(folder, top):
+    """As the head of the testbench says to."""
+    build = ("-g2005", "-o", "bench", "-s", f"{top}_tb", "-f", f"{top}.f", f"tb/{top}_tb.v")
+    run_tool("icarus", folder, *build)
+    vvp = require_tool("icarus").program.with_name("vvp")
+    return subprocess.run([vvp, "bench"], cwd=folder, capture_output=True, text=True)
