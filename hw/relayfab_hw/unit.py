@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
-from amaranth import ClockSignal, Instance, Module, ResetInserter, ResetSignal, Value
+from amaranth import ClockDomain, ClockSignal, Instance, Module, ResetInserter, ResetSignal, Value
 from amaranth.lib import data, wiring
 
 
@@ -37,6 +37,13 @@ class Unit(wiring.Component):
         m = Module()
         self.build(m)
         return m if self.own_reset is None else ResetInserter(self.own_reset)(m)
+
+
+def local_domain(m: Module, name: str, *, clock: Value, reset: Value) -> None:
+    """A further clock, from an ordinary input port, whose name ends in `_clk`."""
+    domain = ClockDomain(name, local=True)
+    m.domains += domain
+    m.d.comb += [domain.clk.eq(clock), domain.rst.eq(reset)]
 
 
 def _paired(unit: Unit, other: Any, names: Sequence[str]) -> Iterator[tuple[bool, Value, Value]]:

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 from relayfab import hw
 from relayfab.api.options import (
+    AdapterOptions,
     Fabric,
     FabricOptions,
     File,
@@ -65,6 +66,8 @@ def verilog(
 def _accepted(unit: str) -> set[str]:
     if unit == "ocs":
         return {"topology", "degree", "flit_bits", *OcsOptions.__annotations__}
+    if unit == "link":
+        return {"flit_bits", "hop_latency", "cells", *AdapterOptions.__annotations__}
     if unit == "fabric":
         return {"topology", *FabricOptions.__annotations__}
     return set(RelayOptions.__annotations__)

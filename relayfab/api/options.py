@@ -54,7 +54,12 @@ class OcsOptions(TypedDict, total=False):
     timer_bits: int | None
 
 
-class VerilogOptions(FabricOptions, OcsOptions, total=False):
+class AdapterOptions(TypedDict, total=False):
+    frame_flits: int | None
+    replay_flits: int | None
+
+
+class VerilogOptions(FabricOptions, OcsOptions, AdapterOptions, total=False):
     pass
 
 

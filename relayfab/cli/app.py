@@ -15,6 +15,7 @@ from relayfab.cli import plant_tables, tables, trace_tables
 from relayfab.cli.arrays import check_outputs, save_outputs
 from relayfab.cli.console import say, working
 from relayfab.cli.flags import (
+    ADAPTER,
     CHANGES,
     FAILURES,
     LINKS,
@@ -65,7 +66,7 @@ TimingOnly = Annotated[bool, typer.Option("--timing-only", help="Skip payloads. 
 _PARTS = "as 2x2=40: 1x2, 2x2, 1x4, fibre, transceiver, packet_port, spare."
 _ROUTE_FLAGS = (ROUTING, FAILURES, RETRAIN, LINKS, PICTURES)
 _RUN_FLAGS = (RUN, ROUTING, FAILURES | CHANGES, RETRAIN, RELAY, LINKS, PICTURES, TIMELINE)
-_UNIT_FLAGS = (RELAY, RELAY_ALONE, LINKS, OCS)
+_UNIT_FLAGS = (RELAY, RELAY_ALONE, LINKS, OCS, ADAPTER)
 
 
 def _show_version(wanted: bool) -> None:

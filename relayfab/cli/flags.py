@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from relayfab_hw.link.parameters import DEFAULT_FRAME_FLITS, DEFAULT_REPLAY_FLITS
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.optical import DEFAULT_LEVELS, DEFAULT_TIMER_BITS
 from relayfab_model.spec.parameters import DEFAULT_CHUNK_BYTES, DEFAULTS, flag
@@ -77,6 +78,10 @@ CHANGES: Flags = {
 OCS: Flags = {
     "levels": (int, f"For ocs, the halvings of a group: the topology's, or {DEFAULT_LEVELS}."),
     "timer_bits": (int, f"For ocs, the width of its time-outs: {DEFAULT_TIMER_BITS}."),
+}
+ADAPTER: Flags = {
+    "frame_flits": (int, f"For link and node, the flits in a frame: {DEFAULT_FRAME_FLITS}."),
+    "replay_flits": (int, f"For link and node, the flits kept to resend: {DEFAULT_REPLAY_FLITS}."),
 }
 LINKS: Flags = {
     "link_latency": (str, "Of links that do not state their own: 200ns."),

@@ -35,10 +35,9 @@ def to_verilog(unit: Unit, top: str, progress: Progress = silent) -> dict[str, s
     progress("writing Verilog (the first time, Yosys takes half a minute to start)", 0, 0)
     texts = {found[1]: found[0] for found in _MODULE.finditer(_yosys("".join(netlists.values())))}
     waivers = "".join(f"// verilator lint_off {waiver}\n" for waiver in _WAIVERS)
-    return {
-        name: _PREAMBLE + waivers + tidy(texts[name], _port_names(unit))
-        for name, unit in library.modules.items()
-    }
+    tidied = {name: tidy(texts[name], _port_names(unit)) for name, unit in library.modules.items()}
+    inner = {name: text for name, text in texts.items() if name not in tidied}
+    return {name: _PREAMBLE + waivers + text for name, text in (tidied | inner).items()}
 
 
 def _port_names(unit: Unit) -> list[str]:
@@ -71,9 +70,10 @@ def _netlist(library: ModuleLibrary, name: str) -> str:
     for part, *_ in fragment.subfragments:
         if isinstance(part, MemoryInstance):
             part._data.init._raw = []  # else most of the export goes on spelling out zeros
-    return _MEMORY_CONTENTS.sub(
-        "", rtlil.convert(fragment, name=name, ports=signals, emit_src=False)
-    )
+    netlist = rtlil.convert(fragment, name=name, ports=signals, emit_src=False)
+    # A part from Amaranth's library is a module of its own, named by its path.
+    netlist = re.sub(rf"\\{name}\.\S+", lambda path: path[0].replace(".", "_"), netlist)
+    return _MEMORY_CONTENTS.sub("", netlist)
 
 
 def _yosys(netlist: str) -> str:

@@ -1,0 +1,64 @@
+"""The line's CRC and its scrambler, a word at a time."""
+
+from functools import cache
+
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import crc
+
+from relayfab_hw.link.frame import CRC_BITS
+from relayfab_hw.logic import named
+
+_CASTAGNOLI = crc.catalog.CRC32_ISCSI
+_ONES = (1 << CRC_BITS) - 1
+_NEAR_TAP, _FAR_TAP = 39, 58  # as in 64b/66b
+
+
+@cache
+def _crc_masks(word_bits: int) -> list[int]:
+    """For each bit of the CRC, the bits of a word that it depends on.
+
+    The library's own hardware has a gate for each of them, which simulates far more slowly.
+    """
+    linear = crc.Algorithm(
+        crc_width=CRC_BITS,
+        polynomial=_CASTAGNOLI.polynomial,
+        initial_crc=0,
+        reflect_input=True,
+        reflect_output=True,
+        xor_output=0,
+    )(word_bits)
+    alone = [linear.compute([1 << place]) for place in range(word_bits)]
+    return [
+        sum((each >> bit & 1) << place for place, each in enumerate(alone))
+        for bit in range(CRC_BITS)
+    ]
+
+
+def running_crc(m: Module, word: Value, *, first: Value, valid: Value) -> Value:
+    """In the next cycle, the CRC-32C of the words since the `first`."""
+    remainder = Signal(CRC_BITS)
+    mixed = named(m, "mixed", word ^ Mux(first, _ONES, remainder))
+    with m.If(valid):
+        m.d.sync += remainder.eq(Cat((mixed & mask).xor() for mask in _crc_masks(len(word))))
+    return ~remainder
+
+
+def scrambled(m: Module, word: Value, *, valid: Value) -> Value:
+    history = Signal(_FAR_TAP, init=(1 << _FAR_TAP) - 1)
+    line: Value = history
+    for start in range(0, len(word), _NEAR_TAP):
+        piece = word[start : start + _NEAR_TAP]
+        fed_back = line[-_NEAR_TAP:] ^ line[-_FAR_TAP:][:_NEAR_TAP]
+        line = Cat(line, named(m, f"scrambled_{start}", piece ^ fed_back[: len(piece)]))
+    with m.If(valid):
+        m.d.sync += history.eq(line[-_FAR_TAP:])
+    return line[_FAR_TAP:]
+
+
+def descrambled(m: Module, word: Value, *, valid: Value) -> Value:
+    """Right from the 59th bit on, whatever it started with."""
+    history = Signal(_FAR_TAP)
+    line = Cat(history, word)
+    with m.If(valid):
+        m.d.sync += history.eq(line[-_FAR_TAP:])
+    return word ^ line[_FAR_TAP - _NEAR_TAP :][: len(word)] ^ line[: len(word)]

@@ -1,0 +1,29 @@
+"""A link adapter's parameters and their limits."""
+
+from dataclasses import dataclass
+
+from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.parameters import DEFAULTS, check, check_range
+
+DEFAULT_CELLS = 64
+DEFAULT_FRAME_FLITS = 16
+DEFAULT_REPLAY_FLITS = 512
+MAX_REPLAY_FLITS = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkParameters:
+    """docs/link-adapter.md describes each. `cells` bounds the credits that can be waiting."""
+
+    flit_bits: int = DEFAULTS["flit_bits"]
+    hop_latency: int = DEFAULTS["hop_latency"]
+    cells: int = DEFAULT_CELLS
+    frame_flits: int = DEFAULT_FRAME_FLITS
+    replay_flits: int = DEFAULT_REPLAY_FLITS
+
+    def __post_init__(self) -> None:
+        check(flit_bits=self.flit_bits, hop_latency=self.hop_latency, cells=self.cells)
+        check_range("frame_flits", self.frame_flits, 4, 64)
+        check_range("replay_flits", self.replay_flits, 32, MAX_REPLAY_FLITS)
+        if self.replay_flits & (self.replay_flits - 1):
+            raise InputError(f"--replay-flits must be a power of two, not {self.replay_flits}")

@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from support.cocotb_benches import Bench
+
+from relayfab import InputError, hw
+
+SMALL = {"flit_bits": 48, "frame_flits": 4, "replay_flits": 64, "hop_latency": 3, "cells": 5}
+DELAY = 4
+
+
+def pair(folder, **options):
+    unit, cables = hw.link(**options), [("a_line", "b_line")]
+    bench = Bench(folder, "support.link_bench", unit, "ab", cables, DELAY)
+    relay = {"hop_latency": options.get("hop_latency", 1), "cells": options.get("cells", 64)}
+    return lambda test, **settings: bench.run(test, **relay, **settings)
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    return pair(tmp_path_factory.mktemp("small"), **SMALL)
+
+
+@pytest.fixture(scope="module")
+def default(tmp_path_factory):
+    return pair(tmp_path_factory.mktemp("default"))
+
+
+@pytest.mark.parametrize(
+    "half_periods", [(500, 503, 497, 501), (500, 1400, 470, 520), (300, 310, 800, 500)], ids=str
+)
+def test_flits_and_credits_arrive_once_and_in_order_under_errors_and_drift(small, half_periods):
+    fibre = {"words_per_error": 60, "words_per_pause": 33}
+    ends = small("traffic", loads=(0.9, 0.1), cycles=1200, half_periods=half_periods, fibre=fibre)
+    for end in ends.values():
+        assert min(end["flits"], end["credits"]) > 10
+        assert min(end["replays"], end["bad_frames"]) > 2
+    assert (ends["a"]["peer"], ends["b"]["peer"]) == ([3001, 21], [3000, 20])
+
+
+def test_it_slips_until_the_words_are_in_step(small):
+    ends = small("traffic", loads=(1, 0), cycles=50, fibre={"offset": 44})
+    assert ends["a"]["flits"] > 10
+
+
+def test_a_reset_of_one_line_side_or_an_outage_loses_nothing(small):
+    ends = small("outages", half_periods=(500, 503, 497, 501), fibre={"slips": 0})
+    assert min(end["replays"] for end in ends.values()) >= 2
+
+
+@pytest.mark.parametrize(("by", "noise_cycles"), [("rst", 1), ("enable", 1), ("enable", 50)])
+def test_a_reset_of_one_core_breaks_the_link_until_the_other_restarts(small, by, noise_cycles):
+    ends = small("reset_of_a_core", by=by, noise_cycles=noise_cycles, fibre={"slips": 0})
+    assert min(end["flits"] for end in ends.values()) > 30
+
+
+def test_a_full_line_carries_sixteen_flits_in_seventeen_words(default):
+    for end in default("traffic", loads=(1, 0), cycles=1100).values():
+        share = (end["flits"] - 1) * 1000 / end["span_ps"]
+        print(f"share of the line {share:.4f}, latency {max(end['latencies_ps']) / 1000} cycles")
+        assert share == pytest.approx(16 / 17, abs=0.002)
+        assert end["replays"] == 0
+
+
+def test_an_unloaded_flit_waits_for_little_more_than_its_frame(default):
+    ends = default("traffic", loads=(0.1, 0), cycles=500, half_periods=(500, 501, 499, 502))
+    # The fibre holds a word for its delay and two cycles more.
+    cycles = np.array(ends["a"]["latencies_ps"] + ends["b"]["latencies_ps"]) / 1000 - DELAY - 2
+    print(f"latency {cycles.min():.1f} to {cycles.max():.1f} cycles, mean {cycles.mean():.1f}")
+    assert 17 < cycles.min() <= cycles.max() < 17 + 21
+
+
+def crc32c(bits):
+    remainder = 0xFFFFFFFF
+    for bit in bits:
+        remainder = remainder >> 1 ^ 0x82F63B78 * (remainder & 1 ^ bit)
+    return remainder ^ 0xFFFFFFFF
+
+
+def number(bits):
+    return sum(bit << place for place, bit in enumerate(bits))
+
+
+def test_the_line_is_as_the_manual_gives_it(small):
+    assert crc32c(byte >> bit & 1 for byte in b"123456789" for bit in range(8)) == 0xE3069283
+    heard = small("listen")
+    line = [word >> bit & 1 for word in heard["words"] for bit in range(48)]
+    plain = [line[at] ^ line[at - 39] ^ line[at - 58] for at in range(96, len(line))]
+
+    def is_good(frame):
+        return crc32c(frame[:-32] + [0] * 32) == number(frame[-32:])
+
+    size = 6 * 48  # four slots, and a trailer of 48 + 4 × 3 + 32 bits
+    first = next(at for at in range(0, len(plain), 48) if is_good(plain[at : at + size]))
+    flits, credits = [], []
+    for start in range(first, len(plain) - size, size):
+        frame = plain[start : start + size]
+        trailer = frame[4 * 48 :]
+        assert is_good(frame)
+        assert number(trailer[:3]) == 1
+        assert number(trailer[3:15]) == len(flits) + len(credits)
+        assert (number(trailer[31:43]), number(trailer[43:48])) == (3000, 20)
+        for slot in range(4):
+            data, tag = number(frame[48 * slot :][:48]), number(trailer[48 + 3 * slot :][:3])
+            if tag == 1:
+                credits.append(data)
+            elif tag:
+                flits.append([data, tag & 1, tag >> 1])
+    assert (flits, credits) == (heard["flits"], heard["credits"])
+    assert min(len(flits), len(credits)) > 5
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"replay_flits": 100}, "--replay-flits must be a power of two"),
+        ({"replay_flits": 4096}, "--replay-flits must be a whole number from 32 to 2048"),
+        ({"frame_flits": 3}, "--frame-flits must be a whole number from 4 to 64"),
+    ],
+)
+def test_bad_parameters_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        hw.link(**options)
