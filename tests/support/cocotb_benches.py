@@ -10,12 +10,11 @@ from cocotb_tools.runner import get_runner
 
 from relayfab_hw.unit import verilog_ports
 from relayfab_sim.tools import require_tool
-from relayfab_synth.verilog import to_verilog
 
 _FIBRE = Path(__file__).with_name("fibre.v")
 
 
-def _top(unit, names, cables, delay):
+def _top(top, unit, names, cables, delay):
     """Port p of copy a is `a_p`, and the fibre that leaves by `a_line` is `a_line_fibre`.
 
     Each copy has a clock of its own, with a half period of `a_half_period` picoseconds.
@@ -33,7 +32,7 @@ def _top(unit, names, cables, delay):
             is_free = into and f"{name}_{port}" not in driven
             text.append(f"reg {signal} = {int(port == 'rst')};" if is_free else f"wire {signal};")
         joined = ", ".join(f".{port}({name}_{port})" for port, _, _ in ports)
-        text.append(f"unit {name}(.clk({name}_clk), {joined});")
+        text.append(f"{top} {name}(.clk({name}_clk), {joined});")
     for seed, (near, far) in enumerate(ways):
         text.append(
             f"fibre #({widths[f'{near}_tx_data']}, {delay}, {seed + 1}) {near}_fibre("
@@ -45,17 +44,16 @@ def _top(unit, names, cables, delay):
 
 
 class Bench:
-    """Built once, on Icarus; each `run` starts from power-up."""
+    """Built once, on Icarus, from what `verilog` wrote of `unit`. Each `run` is from power-up."""
 
-    def __init__(self, folder, module, unit, names, cables=(), delay=4):
+    def __init__(self, folder, module, unit, written, names, cables=(), delay=4):
         self._folder, self._module = folder, module
         self._path = {"PATH": require_tool("icarus").environment()["PATH"]}
-        (folder / "unit.v").write_text("\n".join(to_verilog(unit, "unit").values()))
-        (folder / "top.v").write_text(_top(unit, names, cables, delay))
+        (folder / "top.v").write_text(_top(written.top, unit, names, cables, delay))
         with patch.dict(os.environ, self._path):
             self._runner = get_runner("icarus")
             self._runner.build(
-                sources=[folder / "top.v", _FIBRE, folder / "unit.v"],
+                sources=[folder / "top.v", _FIBRE, next(f for f in written.files if f.name == f"{written.top}.v")],
                 hdl_toplevel="top",
                 build_dir=folder,
                 build_args=["-g2005"],

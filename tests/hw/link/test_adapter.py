@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from support.cocotb_benches import Bench
 
+import relayfab
 from relayfab import InputError, hw
 
 SMALL = {"flit_bits": 48, "frame_flits": 4, "replay_flits": 64, "hop_latency": 3, "cells": 5}
@@ -10,7 +11,7 @@ DELAY = 4
 
 def pair(folder, **options):
     unit, cables = hw.link(**options), [("a_line", "b_line")]
-    bench = Bench(folder, "support.link_bench", unit, "ab", cables, DELAY)
+    bench = Bench(folder, "support.link_bench", unit, relayfab.verilog("link", folder, **options), "ab", cables, DELAY)
     relay = {"hop_latency": options.get("hop_latency", 1), "cells": options.get("cells", 64)}
     return lambda test, **settings: bench.run(test, **relay, **settings)
 

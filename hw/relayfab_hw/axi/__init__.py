@@ -1,0 +1,1 @@
+"""AXI4-Lite registers and AXI4-Stream ports, for any unit."""

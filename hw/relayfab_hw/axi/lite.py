@@ -1,0 +1,84 @@
+"""An AXI4-Lite subordinate, with 32-bit data."""
+
+from amaranth import Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from relayfab_hw.unit import Unit
+
+WORD_BITS = 32
+_OKAY, _SLVERR = 0, 2
+
+
+def axi_lite(address_bits: int) -> wiring.Signature:
+    """As the manager sees it."""
+    channels = {
+        "aw": (Out, In, {"addr": address_bits, "prot": 3}),
+        "w": (Out, In, {"data": WORD_BITS, "strb": WORD_BITS // 8}),
+        "b": (In, Out, {"resp": 2}),
+        "ar": (Out, In, {"addr": address_bits, "prot": 3}),
+        "r": (In, Out, {"data": WORD_BITS, "resp": 2}),
+    }
+    members = {}
+    for channel, (forward, back, payload) in channels.items():
+        members |= {channel + name: forward(bits) for name, bits in payload.items()}
+        members |= {f"{channel}valid": forward(1), f"{channel}ready": back(1)}
+    return wiring.Signature(members)
+
+
+class AxiLite(Unit):
+    """One write and one read at a time, each a single cycle on the plain side, by word.
+
+    No AXI output depends on an input in the same cycle. A write of less than a word is refused.
+    """
+
+    def __init__(self, *, address_bits: int) -> None:
+        super().__init__(
+            {
+                "s_axil": In(axi_lite(address_bits)),
+                "write": Out(1),
+                "write_index": Out(address_bits - 2),
+                "write_word": Out(WORD_BITS),
+                "write_allowed": In(1),
+                "read_index": Out(address_bits - 2),
+                "read_word": In(WORD_BITS),
+                "read_allowed": In(1),
+            }
+        )
+
+    def build(self, m: Module) -> None:
+        self._writes(m)
+        self._reads(m)
+
+    def _writes(self, m: Module) -> None:
+        bus, has_address, has_word, whole = self.s_axil, Signal(), Signal(), Signal()
+        m.d.comb += [bus.awready.eq(~has_address), bus.wready.eq(~has_word)]
+        with m.If(bus.awvalid & bus.awready):
+            m.d.sync += [has_address.eq(1), self.write_index.eq(bus.awaddr[2:])]
+        with m.If(bus.wvalid & bus.wready):
+            m.d.sync += [has_word.eq(1), self.write_word.eq(bus.wdata), whole.eq(bus.wstrb.all())]
+        with m.If(has_address & has_word & ~bus.bvalid):
+            m.d.comb += self.write.eq(whole & self.write_allowed)
+            m.d.sync += [
+                has_address.eq(0),
+                has_word.eq(0),
+                bus.bvalid.eq(1),
+                bus.bresp.eq(Mux(self.write, _OKAY, _SLVERR)),
+            ]
+        with m.Elif(bus.bready):
+            m.d.sync += bus.bvalid.eq(0)
+
+    def _reads(self, m: Module) -> None:
+        bus, asked = self.s_axil, Signal()
+        m.d.comb += bus.arready.eq(~asked)
+        with m.If(bus.arvalid & bus.arready):
+            m.d.sync += [asked.eq(1), self.read_index.eq(bus.araddr[2:])]
+        with m.If(asked & ~bus.rvalid):
+            m.d.sync += [
+                asked.eq(0),
+                bus.rvalid.eq(1),
+                bus.rdata.eq(self.read_word),
+                bus.rresp.eq(Mux(self.read_allowed, _OKAY, _SLVERR)),
+            ]
+        with m.Elif(bus.rready):
+            m.d.sync += bus.rvalid.eq(0)

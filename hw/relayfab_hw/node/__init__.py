@@ -1,0 +1,1 @@
+"""A whole node: relay, packer, port map, link adapters and registers."""
