@@ -31,12 +31,15 @@ NEIGHBOUR_ALLOWANCE = 3
 DEPTH_SLACK = 5
 """The default depth limit is the diameter plus this."""
 
+HASH_SOURCE, HASH_TOKEN, HASH_LINK = 0x2C1B_3C6D, 0x297A_2D39, 0x1B87_3593
+HASH_FIRST, HASH_SECOND = 0x21F0_AAAD, 0x735A_2D97
+
 
 def link_hash(source: int, token: int, link: int) -> int:
     """32 bits. The multipliers are odd and below 2³¹, so no product passes 63 bits."""
-    mixed = (source * 0x2C1B_3C6D + token * 0x297A_2D39 + link * 0x1B87_3593 + 1) & 0xFFFF_FFFF
-    mixed = (mixed ^ mixed >> 16) * 0x21F0_AAAD & 0xFFFF_FFFF
-    mixed = (mixed ^ mixed >> 15) * 0x735A_2D97 & 0xFFFF_FFFF
+    mixed = (source * HASH_SOURCE + token * HASH_TOKEN + link * HASH_LINK + 1) & 0xFFFF_FFFF
+    mixed = (mixed ^ mixed >> 16) * HASH_FIRST & 0xFFFF_FFFF
+    mixed = (mixed ^ mixed >> 15) * HASH_SECOND & 0xFFFF_FFFF
     return mixed ^ mixed >> 15
 
 

@@ -1,0 +1,1 @@
+"""The tree builder, and the packer that turns its trees into packets."""
