@@ -10,7 +10,11 @@ from amaranth.lib import wiring
 from relayfab.api.options import Fabric as AnyFabric
 from relayfab.api.options import FabricOptions, RelayOptions, check_names, relay_options
 from relayfab_hw.link.adapter import LinkAdapter
-from relayfab_hw.link.parameters import LinkParameters
+from relayfab_hw.link.parameters import link_parameters
+from relayfab_hw.node.node import Node
+from relayfab_hw.node.parameters import node_parameters
+from relayfab.api.presets import with_preset
+from relayfab.api.options import LinkAdapterOptions, NodeOptions
 from relayfab_hw.optical.ocs import Ocs
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.fabric import Fabric
@@ -19,7 +23,7 @@ from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.spec.optical import ocs_parameters
 from relayfab_model.spec.parameters import LIMITS, check, flag, relay_parameters
 
-__all__ = ["fabric", "link", "multicast", "ocs", "reducer", "relay"]
+__all__ = ["fabric", "link", "multicast", "node", "ocs", "reducer", "relay"]
 
 _REDUCER = {"flit_bits", "chunk_bytes", "adder_latency", "partial_bits"}
 _NOT_MULTICAST = {"reducers", "sum_cells", "adder_latency", "hop_latency", "partial_bits"}
@@ -81,18 +85,16 @@ def ocs(
     )
 
 
-def link(
-    *,
-    flit_bits: int | None = None,
-    hop_latency: int | None = None,
-    cells: int | None = None,
-    frame_flits: int | None = None,
-    replay_flits: int | None = None,
-) -> wiring.Component:
+def link(**options: Unpack[LinkAdapterOptions]) -> wiring.Component:
     """One link of a relay, on a serial transceiver; see docs/link-adapter.md."""
-    chosen = {"flit_bits": flit_bits, "hop_latency": hop_latency, "cells": cells}
-    chosen |= {"frame_flits": frame_flits, "replay_flits": replay_flits}
-    return LinkAdapter(LinkParameters(**{k: v for k, v in chosen.items() if v is not None}))
+    check_names(options, LinkAdapterOptions)
+    return LinkAdapter(link_parameters(with_preset(options)))
+
+
+def node(**options: Unpack[NodeOptions]) -> wiring.Component:
+    """A relay, a tree builder and link adapters, behind AXI; see docs/node.md."""
+    check_names(options, NodeOptions)
+    return Node(node_parameters(with_preset(options)))
 
 
 def fabric(topology: AnyFabric, **options: Unpack[FabricOptions]) -> wiring.Component:

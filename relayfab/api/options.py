@@ -57,12 +57,31 @@ class OcsOptions(TypedDict, total=False):
     timer_bits: int | None
 
 
-class AdapterOptions(TypedDict, total=False):
+class BuilderOptions(TypedDict, total=False):
+    nodes: int | None
+    experts: int | None
+    replicas: int | None
+    max_tokens: int | None
+    pricers: int | None
+
+
+class ReplayOptions(TypedDict, total=False):
     frame_flits: int | None
     replay_flits: int | None
 
 
-class VerilogOptions(FabricOptions, OcsOptions, AdapterOptions, total=False):
+class LinkAdapterOptions(ReplayOptions, total=False):
+    flit_bits: int | None
+    hop_latency: int | None
+    cells: int | None
+    preset: str | None
+
+
+class NodeOptions(RelayOptions, BuilderOptions, ReplayOptions, total=False):
+    pass
+
+
+class VerilogOptions(FabricOptions, OcsOptions, NodeOptions, total=False):
     pass
 
 

@@ -24,7 +24,7 @@ def test_the_public_names():
         *("synth", "SynthResult"),
         *("dispatch", "combine", "Dispatched", "Combined", "Handle"),
     }
-    assert relayfab.hw.__all__ == ["fabric", "link", "multicast", "ocs", "reducer", "relay"]
+    assert relayfab.hw.__all__ == ["fabric", "link", "multicast", "node", "ocs", "reducer", "relay"]
 
 
 def test_the_demo_runs_from_a_wheel(tmp_path):

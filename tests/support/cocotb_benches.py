@@ -12,6 +12,7 @@ from relayfab_hw.unit import verilog_ports
 from relayfab_sim.tools import require_tool
 
 _FIBRE = Path(__file__).with_name("fibre.v")
+_QUIET = {"COCOTB_REWRITE_ASSERTION_FILES": "*_bench.py", "PYTHONWARNINGS": "ignore"}
 
 
 def _top(top, unit, names, cables, delay):
@@ -70,7 +71,7 @@ class Bench:
                 hdl_toplevel="top",
                 test_filter=rf"\.{test}$",
                 seed=0,
-                extra_env={"COCOTB_REWRITE_ASSERTION_FILES": "*_bench.py"},
+                extra_env=_QUIET,
             )
         assert get_results(results) == (1, 0)
         return json.loads(reported.read_text())

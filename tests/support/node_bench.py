@@ -6,7 +6,7 @@ from cocotb.triggers import ClockCycles, gather
 from support.bench_side import given, report
 from support.node_driver import Host, bf16
 
-LIMIT = {"timeout_time": 20, "timeout_unit": "us"}
+LIMIT = {"timeout_time": 6, "timeout_unit": "us"}
 
 
 async def power_up(dut):

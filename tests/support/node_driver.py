@@ -6,7 +6,7 @@ import random
 
 import ml_dtypes
 import numpy as np
-from cocotb.triggers import ClockCycles
+from cocotb.triggers import ClockCycles, gather
 from cocotbext.axi import (
     AxiLiteBus,
     AxiLiteMaster,
@@ -150,11 +150,13 @@ class Host(Registers):
             await self.write(f"LINK_MAP({physical})", LOGICAL=logical, ENABLE=1)
         for name in ("DISPATCH", "RESULT"):
             await self.write(f"CONTROL_{name}_FLITS", 2 * settings["hidden"] // self.flit_bytes)
-        # Posted, as a processor's are.
-        for address, word in settings["tables"][self.number]:
-            for name, value in (("ADDRESS", address), ("DATA", word)):
-                register = self.macros[f"CONTROL_TABLE_{name}"]
-                self.bus.init_write(register, value.to_bytes(4, "little"))
+        # In order, but without waiting for each answer, as a processor's writes are.
+        writes = (
+            self.write(f"CONTROL_TABLE_{name}", value)
+            for pair in settings["tables"][self.number]
+            for name, value in zip(("ADDRESS", "DATA"), pair, strict=True)
+        )
+        await gather(*writes)
         await self.write("CONTROL_RUN", 1)
 
     def give_tokens(self, batch, *, collect):

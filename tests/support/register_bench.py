@@ -9,7 +9,7 @@ from cocotbext.axi import AxiResp
 from support.bench_side import given, report
 from support.node_driver import Registers
 
-LIMIT = {"timeout_time": 20, "timeout_unit": "us"}
+LIMIT = {"timeout_time": 6, "timeout_unit": "us"}
 
 
 async def power_up(dut):

@@ -1,6 +1,7 @@
 """A link adapter's parameters and their limits."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.parameters import DEFAULTS, check, check_range
@@ -27,3 +28,9 @@ class LinkParameters:
         check_range("replay_flits", self.replay_flits, 32, MAX_REPLAY_FLITS)
         if self.replay_flits & (self.replay_flits - 1):
             raise InputError(f"--replay-flits must be a power of two, not {self.replay_flits}")
+
+
+def link_parameters(chosen: Mapping[str, int]) -> LinkParameters:
+    """From those of `chosen` that are an adapter's."""
+    names = chosen.keys() & {field.name for field in fields(LinkParameters)}
+    return LinkParameters(**{name: chosen[name] for name in names})

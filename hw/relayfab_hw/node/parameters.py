@@ -1,8 +1,9 @@
 """A node's parameters: those of its parts, which must agree."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from relayfab_hw.link.parameters import LinkParameters
+from relayfab_hw.link.parameters import LinkParameters, link_parameters
 from relayfab_model.spec.parameters import LIMITS, RelayParameters, relay_parameters
 from relayfab_model.spec.tree_builder import BUILDER_LIMITS, BuilderParameters, builder_parameters
 
@@ -14,17 +15,12 @@ class NodeParameters:
     link: LinkParameters
 
 
-def node_parameters(**chosen: int) -> NodeParameters:
+def node_parameters(chosen: Mapping[str, int]) -> NodeParameters:
     """The builder and the link adapters take from the relay what they share with it."""
     relay = relay_parameters(**{name: chosen[name] for name in chosen.keys() & LIMITS})
-    settled = chosen | {name: getattr(relay, name) for name in LIMITS}
+    settled = dict(chosen) | {name: getattr(relay, name) for name in LIMITS}
     return NodeParameters(
         relay=relay,
         builder=builder_parameters(**{name: settled.get(name) for name in BUILDER_LIMITS}),
-        link=LinkParameters(
-            flit_bits=relay.flit_bits,
-            hop_latency=relay.hop_latency,
-            cells=relay.dispatch_cells,
-            **{name: chosen[name] for name in chosen.keys() & {"frame_flits", "replay_flits"}},
-        ),
+        link=link_parameters(settled | {"cells": relay.dispatch_cells}),
     )

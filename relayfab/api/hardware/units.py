@@ -10,12 +10,19 @@ from relayfab import hw
 from relayfab.api.options import (
     Fabric,
     FabricOptions,
+    LinkAdapterOptions,
+    NodeOptions,
     OcsOptions,
     RelayOptions,
     VerilogOptions,
     check_names,
     relay_options,
 )
+from relayfab.api.presets import with_preset
+from relayfab_hw.link.parameters import link_parameters
+from relayfab_hw.node.parameters import node_parameters
+from relayfab_model.files import write_text
+from relayfab_synth.register_files import c_header, markdown
 from relayfab_hw.optical.ocs import Ocs
 from relayfab_hw.unit import Unit
 from relayfab_model.spec.errors import InputError
@@ -100,6 +107,17 @@ def _ocs(topology: Fabric | None = None, **given: Any) -> Chosen:
     return Chosen("ocs", Ocs(parameters), parameters, files={"relayfab_ocs_tables.json": tables})
 
 
+def _link(**given: Any) -> Chosen:
+    return Chosen("link", hw.link(**given), link_parameters(with_preset(given)))
+
+
+def _node(**given: Any) -> Chosen:
+    node = hw.node(**given)
+    texts = {"relayfab_node.h": c_header, "relayfab_node_registers.md": markdown}
+    files = {name: partial(write_text, text=of(node.register_map)) for name, of in texts.items()}
+    return Chosen("node", node, node_parameters(with_preset(given)), files=files)
+
+
 _RELAY = set(RelayOptions.__annotations__)
 _UNITS: dict[str, tuple[Callable[..., Chosen], set[str]]] = {
     "multicast": (_multicast, _RELAY),
@@ -107,4 +125,6 @@ _UNITS: dict[str, tuple[Callable[..., Chosen], set[str]]] = {
     "relay": (partial(_part_of_a_relay, "relay"), _RELAY),
     "fabric": (_fabric, {"topology", *FabricOptions.__annotations__}),
     "ocs": (_ocs, {"topology", "degree", "flit_bits", *OcsOptions.__annotations__}),
+    "link": (_link, set(LinkAdapterOptions.__annotations__)),
+    "node": (_node, set(NodeOptions.__annotations__)),
 }

@@ -11,7 +11,7 @@ DELAY = 4
 
 def pair(folder, **options):
     unit, cables = hw.link(**options), [("a_line", "b_line")]
-    bench = Bench(folder, "support.link_bench", unit, relayfab.verilog("link", folder, **options), "ab", cables, DELAY)
+    bench = Bench(folder, "support.link_bench", unit, relayfab.verilog("link", folder, testbench=False, **options), "ab", cables, DELAY)
     relay = {"hop_latency": options.get("hop_latency", 1), "cells": options.get("cells", 64)}
     return lambda test, **settings: bench.run(test, **relay, **settings)
 

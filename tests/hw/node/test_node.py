@@ -30,9 +30,9 @@ def cables():
 def run(node, cables, tmp_path_factory):
     topology = load_topology(TOPOLOGY)
     workload = relayfab.Workload(np.zeros((NODES, 1), int), experts=EXPERTS)
-    placement = next(iter(Batches(workload, topology, 0))).placement
+    placement = next(iter(Batches(workload, topology, 0))).placements[0]
     router = Router(topology, depth_limit=node.relay["depth_limit"])
-    tables = builder_tables(router, [placement], node_parameters(**node.options).builder)
+    tables = builder_tables(router, [placement], node_parameters(node.options).builder)
     lines = [[f"n{number}_line_{port}" for number, port in cable] for cable in cables]
     names = [f"n{number}" for number in range(NODES)]
     folder = tmp_path_factory.mktemp("ring")
