@@ -131,6 +131,7 @@ class Host(Registers):
             terms = [
                 np.float32(gate) * (values * np.float32((expert + 1) / experts))
                 for expert, gate in self.pairs[token]
+                if expert in self.settings["own_experts"][self.number]
             ]
             self.reply[lane].send_nowait(header + bf16(sum(terms[1:], terms[0])))
 
