@@ -40,12 +40,12 @@ def verilog(
     written = write_modules(to_verilog(chosen.component, f"relayfab_{unit}", progress), folder)
     for name, write in chosen.files.items():
         write(folder / name)
-    vectors = None
-    if testbench:
+    vectors, bench = None, chosen.bench if testbench else None
+    if testbench and bench is None:
         from relayfab.api.hardware.vectors import vectors_for  # brings in Numba
 
         vectors = vectors_for(chosen, progress)
-    bundle = write_bundle(folder, chosen.component, written.top, chosen.facts, vectors)
+    bundle = write_bundle(folder, chosen.component, written.top, chosen.facts, vectors, bench)
     files = (*written.files, *(folder / name for name in chosen.files))
     return replace(written, files=files, bundle=tuple(bundle))
 

@@ -3,7 +3,7 @@
 from amaranth import Module
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.link.frame import IDENTITY, TAG_EMPTY, FrameShape
+from relayfab_hw.link.frame import IDENTITY, FrameShape
 from relayfab_hw.link.handshake import Handshake
 from relayfab_hw.link.line_side import LineSide, line_signature
 from relayfab_hw.link.parameters import LinkParameters
@@ -59,7 +59,7 @@ class LinkAdapter(Unit):
             self.peer.eq(heard.identity),
             self.up.eq(handshake.joined & line.locked),
             # Empty items carry the status, but must not queue up ahead of the next flit.
-            line.send.valid.eq((replay.tag != TAG_EMPTY) | line.starved),
+            line.send.valid.eq(replay.offering | line.starved),
             replay.taken.eq(line.send.ready),
             item.data.eq(replay.data),
             item.tag.eq(replay.tag),

@@ -60,7 +60,9 @@ class FrameShape:
     def trailer(self) -> data.StructLayout:
         fields = {"version": 3, "status": STATUS, "tags": self.slots * TAG_BITS}
         padding = -(data.StructLayout(fields).size + CRC_BITS) % self.word_bits
-        return data.StructLayout(fields | {"padding": padding, "crc": CRC_BITS})
+        if padding:  # Verilog has no empty wire
+            fields["padding"] = padding
+        return data.StructLayout(fields | {"crc": CRC_BITS})
 
     @property
     def words(self) -> int:

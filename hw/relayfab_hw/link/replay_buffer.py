@@ -30,6 +30,7 @@ class ReplayBuffer(Unit):
                 "joined": In(1),
                 "trusted": In(1),
                 "answer": In(STATUS),
+                "offering": Out(1),
                 "data": Out(parameters.flit_bits),
                 "tag": Out(TAG_BITS),
                 "number": Out(NUMBER_BITS),
@@ -50,7 +51,7 @@ class ReplayBuffer(Unit):
         kept = table(m, "kept", depth=depth, write=write, address=written, value=entry)
 
         # A pause now and then lets a far core whose clock is a little slower keep up.
-        until_pause, offering, current = Signal(_PAUSE_BITS), Signal(), Signal()
+        until_pause, current, offering = Signal(_PAUSE_BITS), Signal(), self.offering
         advances = self.taken | ~offering
         fetch = named(m, "fetch", advances & (sent != written) & until_pause.any())
         fetched = read(m, kept, sent, when=fetch)

@@ -22,6 +22,7 @@ from relayfab.api.presets import with_preset
 from relayfab_hw.link.parameters import link_parameters
 from relayfab_hw.node.parameters import node_parameters
 from relayfab_model.files import write_text
+from relayfab_synth.looped_bench import link_bench, node_bench
 from relayfab_synth.register_files import c_header, markdown
 from relayfab_hw.optical.ocs import Ocs
 from relayfab_hw.unit import Unit
@@ -47,6 +48,8 @@ class Chosen:
     topology: Any = None
     files: Mapping[str, Callable[[Path], None]] = field(default_factory=dict)
     """What software needs beside the Verilog, and what writes each."""
+    bench: str | None = None
+    """A testbench, for a unit of which the model can give no vectors."""
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -108,14 +111,17 @@ def _ocs(topology: Fabric | None = None, **given: Any) -> Chosen:
 
 
 def _link(**given: Any) -> Chosen:
-    return Chosen("link", hw.link(**given), link_parameters(with_preset(given)))
+    link, parameters = hw.link(**given), link_parameters(with_preset(given))
+    bench = link_bench(link, flit_bits=parameters.flit_bits, hop_latency=parameters.hop_latency)
+    return Chosen("link", link, parameters, bench=bench)
 
 
 def _node(**given: Any) -> Chosen:
-    node = hw.node(**given)
+    node, parameters = hw.node(**given), node_parameters(with_preset(given))
+    bench = node_bench(node, node.register_map, degree=parameters.relay.degree)
     texts = {"relayfab_node.h": c_header, "relayfab_node_registers.md": markdown}
     files = {name: partial(write_text, text=of(node.register_map)) for name, of in texts.items()}
-    return Chosen("node", node, node_parameters(with_preset(given)), files=files)
+    return Chosen("node", node, parameters, files=files, bench=bench)
 
 
 _RELAY = set(RelayOptions.__annotations__)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from support.bundles import assert_lint_clean, bench_output
 from support.cocotb_benches import Bench
 
 import relayfab
@@ -11,7 +12,7 @@ DELAY = 4
 
 def pair(folder, **options):
     unit, cables = hw.link(**options), [("a_line", "b_line")]
-    bench = Bench(folder, "support.link_bench", unit, relayfab.verilog("link", folder, testbench=False, **options), "ab", cables, DELAY)
+    bench = Bench(folder, "support.link_bench", unit, relayfab.verilog("link", folder, **options), "ab", cables, DELAY)
     relay = {"hop_latency": options.get("hop_latency", 1), "cells": options.get("cells", 64)}
     return lambda test, **settings: bench.run(test, **relay, **settings)
 
@@ -121,3 +122,12 @@ def test_the_line_is_as_the_manual_gives_it(small):
 def test_bad_parameters_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         hw.link(**options)
+
+
+def test_its_bundle_is_clean_and_its_bench_notices_a_missing_crc_check(tmp_path):
+    options = {"flit_bits": 64, "hop_latency": 2, "replay_flits": 64}
+    source = relayfab.verilog("link", tmp_path, **options).files[0]
+    assert_lint_clean(tmp_path, "relayfab_link")
+    assert "PASS" in bench_output(tmp_path, "relayfab_link")
+    source.write_text(source.read_text().replace("assign good = ", "assign good = locked | "))
+    assert "FAIL: flit" in bench_output(tmp_path, "relayfab_link")

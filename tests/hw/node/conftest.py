@@ -30,7 +30,7 @@ def compiled_macros(folder):
 @pytest.fixture(scope="session")
 def node(tmp_path_factory):
     folder = tmp_path_factory.mktemp("node")
-    written = relayfab.verilog("node", folder, testbench=False, **OPTIONS)
+    written = relayfab.verilog("node", folder, **OPTIONS)
     return SimpleNamespace(
         relay=RELAY,
         options=OPTIONS,

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.bundles import assert_lint_clean, bench_output
 from support.cocotb_benches import Bench
 from support.floats import same_bits
 
@@ -122,3 +123,8 @@ def test_drops_are_counted_at_their_port(cables, run):
     found = run("drops", batches=[batch], chunks=CHUNKS, words_per_error=0, idle=0, backpressure=0)
     (port,) = (dict(ends)[1] for ends in cables if dict(ends).keys() == {0, 1})
     assert found == [{}, {f"LINK_DROPS({port})": CHUNKS}, {"LANE_DROPS(1)": 1}, {}]
+
+
+def test_its_bundle_is_clean_and_its_bench_passes(node):
+    assert_lint_clean(node.folder, "relayfab_node")
+    assert "PASS: 2 links are up" in bench_output(node.folder, "relayfab_node")
