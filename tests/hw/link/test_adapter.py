@@ -36,6 +36,8 @@ def test_flits_and_credits_arrive_once_and_in_order_under_errors_and_drift(small
     for end in ends.values():
         assert min(end["flits"], end["credits"]) > 10
         assert min(end["replays"], end["bad_frames"]) > 2
+    if max(half_periods) < 510:  # no core is overrun, so only an error causes a replay
+        assert ends["a"]["replays"] <= ends["b"]["bad_frames"]
     assert (ends["a"]["peer"], ends["b"]["peer"]) == ([3001, 21], [3000, 20])
 
 
