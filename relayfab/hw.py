@@ -13,11 +13,13 @@ from relayfab_hw.optical.ocs import Ocs
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.fabric import Fabric
 from relayfab_hw.relay.relay import Relay, multicast_for
+from relayfab_hw.routing.tree_builder import TreeBuilder
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.spec.optical import ocs_parameters
 from relayfab_model.spec.parameters import check, flag, relay_parameters
+from relayfab_model.spec.tree_builder import builder_parameters
 
-__all__ = ["fabric", "multicast", "ocs", "reducer", "relay"]
+__all__ = ["fabric", "multicast", "ocs", "reducer", "relay", "treebuilder"]
 
 _REDUCER = {"flit_bits", "chunk_bytes", "adder_latency", "partial_bits"}
 _NOT_MULTICAST = {"reducers", "sum_cells", "adder_latency", "hop_latency", "partial_bits"}
@@ -76,6 +78,22 @@ def ocs(
     return Ocs(
         ocs_parameters(degree=degree, flit_bits=flit_bits, levels=levels, timer_bits=timer_bits)
     )
+
+
+def treebuilder(
+    *,
+    nodes: int | None = None,
+    degree: int | None = None,
+    experts: int | None = None,
+    replicas: int | None = None,
+    max_pairs: int | None = None,
+    max_tokens: int | None = None,
+    depth_limit: int | None = None,
+    tree_nodes: int | None = None,
+    pricers: int | None = None,
+) -> wiring.Component:
+    """Expert ids in, headers out; see docs/tree-builder.md."""
+    return TreeBuilder(builder_parameters(**locals()))
 
 
 def fabric(topology: AnyFabric, **options: Unpack[FabricOptions]) -> wiring.Component:

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 from relayfab import hw
 from relayfab.api.options import (
+    TABLE_OPTIONS,
     Fabric,
     FabricOptions,
     File,
@@ -15,12 +16,14 @@ from relayfab.api.options import (
     check_names,
 )
 from relayfab_hw.optical.ocs import Ocs
+from relayfab_hw.routing.tree_builder import TreeBuilder
 from relayfab_hw.unit import Unit
 from relayfab_model.files import make_folder, write_text
 from relayfab_model.progress import Progress, silent
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.optical import ocs_parameters
 from relayfab_model.spec.parameters import flag
+from relayfab_model.spec.tree_builder import BUILDER_LIMITS
 from relayfab_synth.verilog import to_verilog
 
 _TABLES = "relayfab_ocs_tables.json"
@@ -41,9 +44,9 @@ def verilog(
     progress: Progress = silent,
     **options: Unpack[VerilogOptions],
 ) -> VerilogResult:
-    """Write `multicast`, `reducer`, `relay`, `fabric` or `ocs` into the folder `out`.
+    """Write `multicast`, `reducer`, `relay`, `fabric`, `ocs` or `treebuilder` into `out`.
 
-    With a topology, `ocs` is made to fit it, and comes with each controller's table.
+    With a topology, the last two are made to fit it, and come with each node's tables.
     """
     check_names(options, VerilogOptions)
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
@@ -55,6 +58,8 @@ def verilog(
         raise InputError(f"{flag(name)} is not a parameter of the {unit}")
     if unit == "ocs" and topology is not None:
         return _ocs_with_tables(topology, given, Path(out), progress)
+    if unit == "treebuilder":
+        return _builder_with_tables(topology, given, Path(out), progress)
     if unit == "fabric":
         if topology is None:
             raise InputError("a fabric needs --topology")
@@ -65,6 +70,8 @@ def verilog(
 def _accepted(unit: str) -> set[str]:
     if unit == "ocs":
         return {"topology", "degree", "flit_bits", *OcsOptions.__annotations__}
+    if unit == "treebuilder":
+        return {"topology", *BUILDER_LIMITS, *TABLE_OPTIONS}
     if unit == "fabric":
         return {"topology", *FabricOptions.__annotations__}
     return set(RelayOptions.__annotations__)
@@ -91,6 +98,22 @@ def _ocs_with_tables(
     result, tables = _write(Ocs(parameters), "ocs", folder, progress), folder / _TABLES
     write_tables(tables, network.plant, parameters)
     return replace(result, files=(*result.files, tables))
+
+
+def _builder_with_tables(
+    topology: Fabric | None, given: dict[str, Any], folder: Path, progress: Progress
+) -> VerilogResult:
+    if topology is None:
+        for name in sorted(given.keys() & TABLE_OPTIONS):
+            raise InputError(f"{flag(name)} is for the builder's tables, which need --topology")
+        return _write(hw.treebuilder(**given), "treebuilder", folder, progress)
+    from relayfab.api.builder_fitting import builder_for
+    from relayfab_model.routing.builder_tables import FILE, write_tables
+
+    parameters, tables = builder_for(topology, given, progress)
+    result = _write(TreeBuilder(parameters), "treebuilder", folder, progress)
+    write_tables(folder / FILE, tables, parameters)
+    return replace(result, files=(*result.files, folder / FILE))
 
 
 def write_modules(modules: dict[str, str], folder: Path) -> VerilogResult:

@@ -54,7 +54,25 @@ class OcsOptions(TypedDict, total=False):
     timer_bits: int | None
 
 
-class VerilogOptions(FabricOptions, OcsOptions, total=False):
+class BuilderOptions(TypedDict, total=False):
+    nodes: int | None
+    experts: int | None
+    replicas: int | None
+    max_tokens: int | None
+    pricers: int | None
+
+
+class TableOptions(TypedDict, total=False):
+    placement: File | NDArray[Any] | None
+    layer: int | None
+    link_weights: File | Mapping[Any, float] | NDArray[Any] | None
+    fail: Sequence[str] | None
+
+
+TABLE_OPTIONS = {*TableOptions.__annotations__, *LinkOptions.__annotations__}
+
+
+class VerilogOptions(FabricOptions, OcsOptions, BuilderOptions, TableOptions, total=False):
     pass
 
 

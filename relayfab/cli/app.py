@@ -15,6 +15,7 @@ from relayfab.cli import plant_tables, tables, trace_tables
 from relayfab.cli.arrays import check_outputs, save_outputs
 from relayfab.cli.console import say, working
 from relayfab.cli.flags import (
+    BUILDER,
     CHANGES,
     FAILURES,
     LINKS,
@@ -65,7 +66,7 @@ TimingOnly = Annotated[bool, typer.Option("--timing-only", help="Skip payloads. 
 _PARTS = "as 2x2=40: 1x2, 2x2, 1x4, fibre, transceiver, packet_port, spare."
 _ROUTE_FLAGS = (ROUTING, FAILURES, RETRAIN, LINKS, PICTURES)
 _RUN_FLAGS = (RUN, ROUTING, FAILURES | CHANGES, RETRAIN, RELAY, LINKS, PICTURES, TIMELINE)
-_UNIT_FLAGS = (RELAY, RELAY_ALONE, LINKS, OCS)
+_UNIT_FLAGS = (RELAY, RELAY_ALONE, LINKS, OCS, BUILDER)
 
 
 def _show_version(wanted: bool) -> None:
@@ -256,10 +257,12 @@ def cosim(
 @app.command()
 @with_flags(*_UNIT_FLAGS)
 def verilog(
-    unit: Annotated[str, typer.Argument(help="multicast, reducer, relay, fabric or ocs.")],
+    unit: Annotated[
+        str, typer.Argument(help="multicast, reducer, relay, fabric, ocs or treebuilder.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
     topology: Annotated[
-        str | None, typer.Option(help=f"For fabric or ocs. {TOPOLOGY_HELP}")
+        str | None, typer.Option(help=f"For fabric, ocs or treebuilder. {TOPOLOGY_HELP}")
     ] = None,
     json: Json = False,
     **flags: Any,

@@ -10,6 +10,7 @@ import typer
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.optical import DEFAULT_LEVELS, DEFAULT_TIMER_BITS
 from relayfab_model.spec.parameters import DEFAULT_CHUNK_BYTES, DEFAULTS, flag
+from relayfab_model.spec.tree_builder import BUILDER_DEFAULTS
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Flags = dict[str, tuple[Any, str]]
@@ -77,6 +78,17 @@ CHANGES: Flags = {
 OCS: Flags = {
     "levels": (int, f"For ocs, the halvings of a group: the topology's, or {DEFAULT_LEVELS}."),
     "timer_bits": (int, f"For ocs, the width of its time-outs: {DEFAULT_TIMER_BITS}."),
+}
+BUILDER: Flags = {
+    "nodes": (int, f"For treebuilder, a group's nodes: {BUILDER_DEFAULTS['nodes']}."),
+    "experts": (int, f"How many its tables hold: {BUILDER_DEFAULTS['experts']}."),
+    "replicas": (int, "Copies of experts in all: the experts, and one more for each node."),
+    "max_tokens": (int, f"A node's longest batch: {BUILDER_DEFAULTS['max_tokens']}."),
+    "pricers": (int, "Links that it prices in a cycle: one for each 256."),
+    "placement": (str, "For its tables: contiguous (the default), spread, replicated, or a file."),
+    "layer": (int, "The row to take, of a placement that has one for each layer: 0."),
+    "link_weights": ROUTING["link_weights"],
+    "fail": (list[str], "For its tables, a part that has failed, as node:5 or link:3-9."),
 }
 LINKS: Flags = {
     "link_latency": (str, "Of links that do not state their own: 200ns."),

@@ -23,7 +23,7 @@ def test_the_public_names():
         *("trace", "TraceResult", "sweep", "SweepResult"),
         *("dispatch", "combine", "Dispatched", "Combined", "Handle"),
     }
-    assert relayfab.hw.__all__ == ["fabric", "multicast", "ocs", "reducer", "relay"]
+    assert relayfab.hw.__all__ == ["fabric", "multicast", "ocs", "reducer", "relay", "treebuilder"]
 
 
 def test_the_demo_runs_from_a_wheel(tmp_path):

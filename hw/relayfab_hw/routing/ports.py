@@ -15,6 +15,10 @@ def ids_layout(slots: int) -> data.ArrayLayout:
     return data.ArrayLayout(wire.PAIR_EXPERT.bits, slots)
 
 
+def values_stream(flit_bits: int) -> stream.Signature:
+    return stream.Signature(data.StructLayout({"data": flit_bits}))
+
+
 def control_members() -> dict[str, wiring.Member]:
     return {
         "node": In(wire.SOURCE.bits),
@@ -45,7 +49,7 @@ def packer_members(*, max_pairs: int, flit_bits: int, lanes: int) -> dict[str, w
         "dispatch_flits": In(TOKEN_FLITS_BITS),
         "result_flits": In(TOKEN_FLITS_BITS),
         "token": In(stream.Signature(data.StructLayout(token))),
-        "values": In(stream.Signature(data.StructLayout({"data": flit_bits}))).array(lanes),
+        "values": In(values_stream(flit_bits)).array(lanes),
         "dispatch_in": Out(flit_stream(flit_bits)).array(lanes),
         "collect": Out(flit_stream(flit_bits)).array(lanes),
     }

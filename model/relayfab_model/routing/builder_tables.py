@@ -21,6 +21,7 @@ from relayfab_model.workload.placement import Placement
 
 FORMAT = "relayfab-treebuilder-tables"
 FORMAT_VERSION = 1
+FILE = "relayfab_treebuilder_tables.json"
 
 Writes = list[tuple[int, int]]
 """Addresses and their words."""

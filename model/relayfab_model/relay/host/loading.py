@@ -64,7 +64,7 @@ def check_trees(trees: Trees, parameters: RelayParameters) -> None:
         raise InputError(f"a tree has {size} nodes, and --tree-nodes is {parameters.tree_nodes}")
 
 
-def _wire_entries(trees: Trees, topology: Topology, degree: int) -> NDArray[np.int64]:
+def wire_entries(trees: Trees, topology: Topology, degree: int) -> NDArray[np.int64]:
     entries = trees.delivers.astype(np.int64) << degree
     linked = trees.arc != ROOT
     ports = topology.arcs.port[trees.arc[linked]].astype(np.int64)
@@ -137,7 +137,7 @@ def load_hosts(
 
     memory = HostMemory(
         messages,
-        _wire_entries(trees, topology, parameters.degree),
+        wire_entries(trees, topology, parameters.degree),
         deliveries,
         np.full(2 * received, MISSING, np.int32),
         np.zeros((received, down_chunks), np.uint8),

@@ -1,0 +1,1 @@
+"""What the builder's units are made with."""

@@ -1,0 +1,1 @@
+"""Growing one tree at those costs, and listing it."""
