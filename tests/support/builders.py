@@ -20,12 +20,12 @@ SMALL = builder_parameters(
 )
 
 
-def irregular(rates=(100,)):
+def irregular(rates=(100,), switches=0):
     """Degrees of 1 to 5, with a double link and a triple one."""
     pairs = [(0, 1), (0, 1), (0, 2), (0, 3), (1, 2), (1, 4), (2, 5), (3, 4), (3, 6), (4, 5)]
     pairs += [(4, 7), (5, 7), (6, 7), (6, 7), (6, 7), (2, 8), (1, 5)]
     edges = [Edge(u, v, None, rates[at % len(rates)]) for at, (u, v) in enumerate(pairs)]
-    return from_edges(9, edges)
+    return from_edges(9, edges, switches=switches)
 
 
 def random_weights(stream, topology, least=100, most=400):

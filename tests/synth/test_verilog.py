@@ -42,6 +42,8 @@ def run_tool(name, folder, *arguments):
         ("relay", ONES),
         ("ocs", {}),
         ("ocs", {"degree": 1, "flit_bits": 32, "levels": 1, "timer_bits": 8}),
+        ("treebuilder", {"nodes": 5, "degree": 3, "experts": 6, "max_pairs": 3, "pricers": 2}),
+        ("treebuilder", {"nodes": 2, "degree": 1, "experts": 1, "max_pairs": 1, "max_tokens": 1}),
         ("fabric", {"topology": "mesh:3", "flit_bits": 48, "chunk_bytes": 30, "memory_latency": 2}),
     ],
 )

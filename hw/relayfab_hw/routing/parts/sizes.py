@@ -12,8 +12,8 @@ PRICE_BITS = rule.MAX_COST.bit_length()
 GAIN_BITS = (rule.MAX_GAIN * rule.WEIGHT_ONE).bit_length()
 TOLL_BITS = (rule.MAX_TOLL * rule.WEIGHT_ONE).bit_length()
 APPROACH_GAIN_BITS = rule.approach_gain(0).bit_length()
-DIRECT_BITS = spec.STRIDE_BITS + 2
-"""An even share times `direct_halves` is at most five strides."""
+DIRECT_BITS = spec.STRIDE_BITS + 1
+"""An even share times `direct_halves` is at most two of the longest strides."""
 
 
 @dataclass(frozen=True)
