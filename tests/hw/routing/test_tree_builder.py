@@ -107,19 +107,21 @@ def test_replicas_are_chosen_as_the_model_does_in_the_longest_batch(driver, weig
     hold_to_model(driver, load(driver, weighted(topology), batch))
 
 
-def test_ties_go_by_node_and_then_by_link(driver, weighted, stream):
-    """Weights this small have no jitter, and short batches add little to them."""
-    topology = load_topology("torus:3x3")
-    router = weighted(topology, 2, 2)
-    for source, tokens in ((4, 1), (8, 3), (0, 2)):
-        batch = from_one(topology, source, skewed(stream, tokens, power=0))
-        hold_to_model(driver, load(driver, router, batch))
-
-
-def test_the_slowest_and_heaviest_links_saturate(driver, weighted, stream):
-    topology = irregular((1, 256, 1, 1, 1, 2, 1))
-    batch = from_one(topology, 0, skewed(stream, 20, power=8))
-    hold_to_model(driver, load(driver, weighted(topology, 30_000, 65_535), batch))
+@pytest.mark.parametrize(
+    ("topology", "weights", "tokens", "power", "seed"),
+    [
+        (load_topology("torus:3x3"), (1, 3), 3, 0, 0),
+        (load_topology("torus:3x3"), (1, 3), 37, 0, 29),
+        (irregular((1, 256, 1, 1, 1, 2, 1)), (30_000, 65_535), 20, 8, 0),
+    ],
+    ids=["ties of nodes and of links", "the allowance's remainder", "saturated costs"],
+)
+def test_the_rules_fine_points_hold(driver, tmp_path, topology, weights, tokens, power, seed):
+    """Each seed gives a batch in which that point decides a tree."""
+    stream = np.random.default_rng(seed)
+    batch = from_one(topology, 8, skewed(stream, tokens, power))
+    save_weights(tmp_path / "w.json", topology, random_weights(stream, topology, *weights))
+    hold_to_model(driver, load(driver, Router(topology, weights=tmp_path / "w.json"), batch))
 
 
 def test_a_dead_end_falls_back_to_the_shortest_path_tree(driver, weighted, stream, monkeypatch):
