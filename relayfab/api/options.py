@@ -65,6 +65,16 @@ class BuilderOptions(TypedDict, total=False):
     pricers: int | None
 
 
+class TableOptions(TypedDict, total=False):
+    placement: File | NDArray[Any] | None
+    layer: int | None
+    link_weights: File | Mapping[Any, float] | NDArray[Any] | None
+    fail: Sequence[str] | None
+
+
+TABLE_OPTIONS = {*TableOptions.__annotations__, *LinkOptions.__annotations__}
+
+
 class ReplayOptions(TypedDict, total=False):
     frame_flits: int | None
     replay_flits: int | None
@@ -81,7 +91,7 @@ class NodeOptions(RelayOptions, BuilderOptions, ReplayOptions, total=False):
     pass
 
 
-class VerilogOptions(FabricOptions, OcsOptions, NodeOptions, total=False):
+class VerilogOptions(FabricOptions, OcsOptions, NodeOptions, TableOptions, total=False):
     pass
 
 

@@ -16,6 +16,7 @@ from relayfab.cli.arrays import check_outputs, save_outputs
 from relayfab.cli.console import say, working
 from relayfab.cli.flags import (
     ADAPTER,
+    BUILDER,
     CHANGES,
     FAILURES,
     LINKS,
@@ -63,12 +64,14 @@ app = typer.Typer(
 Output = Annotated[Path | None, typer.Option(help="Write the sums to this .npy, [tokens, hidden].")]
 InputGradients = Annotated[Path | None, typer.Option(help="Run backward too, and write these.")]
 TimingOnly = Annotated[bool, typer.Option("--timing-only", help="Skip payloads. No cycle changes.")]
-UnitName = Annotated[str, typer.Argument(help="multicast, reducer, relay, fabric or ocs.")]
+UnitName = Annotated[
+    str, typer.Argument(help="multicast, reducer, relay, fabric, ocs, treebuilder, link or node.")
+]
 UnitTopology = Annotated[str | None, typer.Option(help=f"To make it fit. {TOPOLOGY_HELP}")]
 _PARTS = "as 2x2=40: 1x2, 2x2, 1x4, fibre, transceiver, packet_port, spare."
 _ROUTE_FLAGS = (ROUTING, FAILURES, RETRAIN, LINKS, PICTURES)
 _RUN_FLAGS = (RUN, ROUTING, FAILURES | CHANGES, RETRAIN, RELAY, LINKS, PICTURES, TIMELINE)
-_UNIT_FLAGS = (RELAY, RELAY_ALONE, LINKS, OCS, ADAPTER)
+_UNIT_FLAGS = (RELAY, RELAY_ALONE, LINKS, OCS, BUILDER, ADAPTER)
 
 
 def _show_version(wanted: bool) -> None:

@@ -24,7 +24,9 @@ def test_the_public_names():
         *("synth", "SynthResult"),
         *("dispatch", "combine", "Dispatched", "Combined", "Handle"),
     }
-    assert relayfab.hw.__all__ == ["fabric", "link", "multicast", "node", "ocs", "reducer", "relay"]
+    assert set(relayfab.hw.__all__) == {
+        *("fabric", "multicast", "ocs", "reducer", "relay", "treebuilder", "link", "node"),
+    }
 
 
 def test_the_demo_runs_from_a_wheel(tmp_path):

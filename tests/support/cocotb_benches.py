@@ -54,7 +54,11 @@ class Bench:
         with patch.dict(os.environ, self._path):
             self._runner = get_runner("icarus")
             self._runner.build(
-                sources=[folder / "top.v", _FIBRE, next(f for f in written.files if f.name == f"{written.top}.v")],
+                sources=[
+                    folder / "top.v",
+                    _FIBRE,
+                    next(f for f in written.files if f.name == f"{written.top}.v"),
+                ],
                 hdl_toplevel="top",
                 build_dir=folder,
                 build_args=["-g2005"],

@@ -19,7 +19,7 @@ def axi_lite(address_bits: int) -> wiring.Signature:
         "ar": (Out, In, {"addr": address_bits, "prot": 3}),
         "r": (In, Out, {"data": WORD_BITS, "resp": 2}),
     }
-    members = {}
+    members: dict[str, wiring.Member] = {}
     for channel, (forward, back, payload) in channels.items():
         members |= {channel + name: forward(bits) for name, bits in payload.items()}
         members |= {f"{channel}valid": forward(1), f"{channel}ready": back(1)}

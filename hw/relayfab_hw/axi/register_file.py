@@ -61,7 +61,9 @@ class RegisterFile(Unit):
                 words[index] = self._counter(m, f"{block.name}_{copy}_{register.name}_count", port)
                 continue
             shown = () if register.kind is Kind.COMMAND else register.fields
-            words[index] = any_of(getattr(port, each.name).shift_left(each.offset) for each in shown)
+            words[index] = any_of(
+                getattr(port, each.name).shift_left(each.offset) for each in shown
+            )
             if register.kind is not Kind.STATUS:
                 chosen = bus.write_index == index
                 allowed.append(chosen & port.allowed if register.only_while else chosen)

@@ -29,6 +29,9 @@ _OCS_CYCLES = 1500
 
 def vectors_for(chosen: Chosen, progress: Progress) -> str | None:
     """None, with a warning, if it can have none."""
+    if chosen.name not in _RUNS:
+        warn(f"there is no testbench, since the model does not step the {chosen.name}")
+        return None
     if chosen.parameters is None:
         warn("there is no testbench, since no relay of the model has so many dispatch cells")
         return None

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from amaranth.back import rtlil
 from support.bundles import assert_lint_clean, bench_output
 from support.cocotb_benches import Bench
 
@@ -12,7 +13,15 @@ DELAY = 4
 
 def pair(folder, **options):
     unit, cables = hw.link(**options), [("a_line", "b_line")]
-    bench = Bench(folder, "support.link_bench", unit, relayfab.verilog("link", folder, **options), "ab", cables, DELAY)
+    bench = Bench(
+        folder,
+        "support.link_bench",
+        unit,
+        relayfab.verilog("link", folder, **options),
+        "ab",
+        cables,
+        DELAY,
+    )
     relay = {"hop_latency": options.get("hop_latency", 1), "cells": options.get("cells", 64)}
     return lambda test, **settings: bench.run(test, **relay, **settings)
 
@@ -133,3 +142,7 @@ def test_its_bundle_is_clean_and_its_bench_notices_a_missing_crc_check(tmp_path)
     assert "PASS" in bench_output(tmp_path, "relayfab_link")
     source.write_text(source.read_text().replace("assign good = ", "assign good = locked | "))
     assert "FAIL: flit" in bench_output(tmp_path, "relayfab_link")
+
+
+def test_it_also_elaborates_as_a_part_of_an_amaranth_design():
+    assert "line__tx_clk" in rtlil.convert(hw.link(**SMALL))

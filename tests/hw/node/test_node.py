@@ -1,5 +1,7 @@
 """A ring of four nodes, against the model."""
 
+import json
+
 import numpy as np
 import pytest
 from support.bundles import assert_lint_clean, bench_output
@@ -7,11 +9,7 @@ from support.cocotb_benches import Bench
 from support.floats import same_bits
 
 import relayfab
-from relayfab_hw.node.parameters import node_parameters
-from relayfab_model.routing.builder_tables import builder_tables, node_writes
-from relayfab_model.routing.router import Router
 from relayfab_model.topology.load import load_topology
-from relayfab_model.workload.workload import Batches
 
 TOPOLOGY, NODES, EXPERTS, TOKENS, HIDDEN, CHUNKS = "ring:4", 4, 8, 3, 12, 2
 LOGICAL_PORTS = [[0, 1], [1, 0], [0, 1], [1, 0]]
@@ -29,17 +27,13 @@ def cables():
 
 @pytest.fixture(scope="module")
 def run(node, cables, tmp_path_factory):
-    topology = load_topology(TOPOLOGY)
-    workload = relayfab.Workload(np.zeros((NODES, 1), int), experts=EXPERTS)
-    placement = next(iter(Batches(workload, topology, 0))).placements[0]
-    router = Router(topology, depth_limit=node.relay["depth_limit"])
-    tables = builder_tables(router, [placement], node_parameters(node.options).builder)
+    tables = json.loads((node.folder / "relayfab_treebuilder_tables.json").read_text())
     lines = [[f"n{number}_line_{port}" for number, port in cable] for cable in cables]
     names = [f"n{number}" for number in range(NODES)]
     folder = tmp_path_factory.mktemp("ring")
     bench = Bench(folder, "support.node_bench", node.unit, node.written, names, lines)
     fixed = node.options | {"macros": node.macros, "hidden": HIDDEN, "logical_ports": LOGICAL_PORTS}
-    fixed["tables"] = [node_writes(tables, number) for number in range(NODES)]
+    fixed["tables"] = [tables["groups"][each["group"]] + each["writes"] for each in tables["nodes"]]
     fixed["own_experts"] = np.arange(EXPERTS).reshape(NODES, -1).tolist()
     return lambda test, **settings: bench.run(test, **fixed, **settings)
 

@@ -30,7 +30,7 @@ def test_the_rtl_answers_at_the_headers_addresses_and_no_others(node, run):
     ]
     for register, field in [("SHAPE", "MAX_PAIRS"), ("SIZES", "FLIT_BITS"), ("GROUP", "EXPERTS")]:
         name = f"ABOUT_{register}_{field}"
-        value = (words[macros[f"ABOUT_{register}"]] & macros[f"{name}_MASK"])
+        value = words[macros[f"ABOUT_{register}"]] & macros[f"{name}_MASK"]
         assert value >> macros[f"{name}_SHIFT"] == node.options[field.lower()]
 
 
@@ -49,4 +49,6 @@ def test_the_page_lists_what_the_header_does(node):
         for address, name in re.findall(r"(?m)^\| (0x\w+) \| `(\w+)`", table):
             rows[f"{block}_{name}".upper()] = int(address, 16)
     listed = addresses(node.macros)
-    assert rows == {name.removesuffix("(0)"): at for name, at in listed.items() if "(1)" not in name}
+    assert rows == {
+        name.removesuffix("(0)"): at for name, at in listed.items() if "(1)" not in name
+    }
