@@ -26,8 +26,8 @@ def node_registers(parameters: NodeParameters) -> RegisterMap:
 
 
 def _constants(name: str, meaning: str, **values: int) -> Register:
-    """Side by side, in equal shares of the word."""
-    bits = 32 // len(values)
+    """Side by side, in equal shares of the word's bytes."""
+    bits = 4 // len(values) * 8
     fields = (
         Field(field, bits * place, bits, constant=value)
         for place, (field, value) in enumerate(values.items())
@@ -55,7 +55,9 @@ def _about(parameters: NodeParameters) -> tuple[Register, ...]:
             partial_bits=relay.partial_bits,
         ),
         _constants("sizes", "Parameters", flit_bits=relay.flit_bits, chunk_flits=relay.chunk_flits),
-        _constants("trees", "Parameters", depth_limit=relay.depth_limit, nodes=relay.tree_nodes),
+        _constants(
+            "trees", "Parameters", depth_limit=relay.depth_limit, tree_nodes=relay.tree_nodes
+        ),
         _constants("group", "Parameters", nodes=builder.nodes, experts=builder.experts),
         _constants("max_tokens", "The longest batch", value=builder.max_tokens),
     )
