@@ -8,16 +8,30 @@ from typing import Unpack
 from amaranth.lib import wiring
 
 from relayfab.api.options import Fabric as AnyFabric
-from relayfab.api.options import FabricOptions, RelayOptions, check_names, relay_options
+from relayfab.api.options import (
+    FabricOptions,
+    LinkAdapterOptions,
+    NodeOptions,
+    RelayOptions,
+    check_names,
+    relay_options,
+)
+from relayfab.api.presets import with_preset
+from relayfab_hw.link.adapter import LinkAdapter
+from relayfab_hw.link.parameters import link_parameters
+from relayfab_hw.node.node import Node
+from relayfab_hw.node.parameters import node_parameters
 from relayfab_hw.optical.ocs import Ocs
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.fabric import Fabric
 from relayfab_hw.relay.relay import Relay, multicast_for
+from relayfab_hw.routing.tree_builder import TreeBuilder
 from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.spec.optical import ocs_parameters
 from relayfab_model.spec.parameters import LIMITS, check, flag, relay_parameters
+from relayfab_model.spec.tree_builder import builder_parameters
 
-__all__ = ["fabric", "multicast", "ocs", "reducer", "relay"]
+__all__ = ["fabric", "link", "multicast", "node", "ocs", "reducer", "relay", "treebuilder"]
 
 _REDUCER = {"flit_bits", "chunk_bytes", "adder_latency", "partial_bits"}
 _NOT_MULTICAST = {"reducers", "sum_cells", "adder_latency", "hop_latency", "partial_bits"}
@@ -77,6 +91,34 @@ def ocs(
     return Ocs(
         ocs_parameters(degree=degree, flit_bits=flit_bits, levels=levels, timer_bits=timer_bits)
     )
+
+
+def treebuilder(
+    *,
+    nodes: int | None = None,
+    degree: int | None = None,
+    experts: int | None = None,
+    replicas: int | None = None,
+    max_pairs: int | None = None,
+    max_tokens: int | None = None,
+    depth_limit: int | None = None,
+    tree_nodes: int | None = None,
+    pricers: int | None = None,
+) -> wiring.Component:
+    """Expert ids in, headers out; see docs/tree-builder.md."""
+    return TreeBuilder(builder_parameters(**locals()))
+
+
+def link(**options: Unpack[LinkAdapterOptions]) -> wiring.Component:
+    """One link of a relay, on a serial transceiver; see docs/link-adapter.md."""
+    check_names(options, LinkAdapterOptions)
+    return LinkAdapter(link_parameters(with_preset(options)))
+
+
+def node(**options: Unpack[NodeOptions]) -> wiring.Component:
+    """A relay, a tree builder and link adapters, behind AXI; see docs/node.md."""
+    check_names(options, NodeOptions)
+    return Node(node_parameters(with_preset(options)))
 
 
 def fabric(topology: AnyFabric, **options: Unpack[FabricOptions]) -> wiring.Component:

@@ -57,7 +57,41 @@ class OcsOptions(TypedDict, total=False):
     timer_bits: int | None
 
 
-class VerilogOptions(FabricOptions, OcsOptions, total=False):
+class BuilderOptions(TypedDict, total=False):
+    nodes: int | None
+    experts: int | None
+    replicas: int | None
+    max_tokens: int | None
+    pricers: int | None
+
+
+class TableOptions(TypedDict, total=False):
+    placement: File | NDArray[Any] | None
+    layer: int | None
+    link_weights: File | Mapping[Any, float] | NDArray[Any] | None
+    fail: Sequence[str] | None
+
+
+TABLE_OPTIONS = {*TableOptions.__annotations__, *LinkOptions.__annotations__}
+
+
+class ReplayOptions(TypedDict, total=False):
+    frame_flits: int | None
+    replay_flits: int | None
+
+
+class LinkAdapterOptions(ReplayOptions, total=False):
+    flit_bits: int | None
+    hop_latency: int | None
+    cells: int | None
+    preset: str | None
+
+
+class NodeOptions(RelayOptions, BuilderOptions, ReplayOptions, total=False):
+    pass
+
+
+class VerilogOptions(FabricOptions, OcsOptions, NodeOptions, TableOptions, total=False):
     pass
 
 

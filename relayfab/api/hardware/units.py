@@ -8,16 +8,26 @@ from typing import Any
 
 from relayfab import hw
 from relayfab.api.options import (
+    TABLE_OPTIONS,
     Fabric,
     FabricOptions,
+    LinkAdapterOptions,
+    NodeOptions,
     OcsOptions,
     RelayOptions,
     VerilogOptions,
     check_names,
     relay_options,
 )
+from relayfab.api.presets import with_preset
+from relayfab_hw.link.parameters import link_parameters
+from relayfab_hw.node.node import Node
+from relayfab_hw.node.parameters import node_parameters
 from relayfab_hw.optical.ocs import Ocs
+from relayfab_hw.routing.tree_builder import TreeBuilder
 from relayfab_hw.unit import Unit
+from relayfab_model.files import write_text
+from relayfab_model.progress import silent
 from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.optical import ocs_parameters
 from relayfab_model.spec.parameters import (
@@ -27,8 +37,13 @@ from relayfab_model.spec.parameters import (
     relay_parameters,
     smallest_cells,
 )
+from relayfab_model.spec.tree_builder import BUILDER_LIMITS, builder_parameters
+from relayfab_synth.looped_bench import link_bench, node_bench
+from relayfab_synth.register_files import c_header, markdown
 
 # Whatever needs a topology is imported late, because it brings in Numba.
+
+Files = Mapping[str, Callable[[Path], None]]
 
 
 @dataclass(frozen=True)
@@ -38,8 +53,10 @@ class Chosen:
     parameters: Any
     """Of the model that it is the twin of; None if there is none."""
     topology: Any = None
-    files: Mapping[str, Callable[[Path], None]] = field(default_factory=dict)
+    files: Files = field(default_factory=dict)
     """What software needs beside the Verilog, and what writes each."""
+    bench: str | None = None
+    """A testbench, for a unit of which the model can give no vectors."""
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -100,6 +117,43 @@ def _ocs(topology: Fabric | None = None, **given: Any) -> Chosen:
     return Chosen("ocs", Ocs(parameters), parameters, files={"relayfab_ocs_tables.json": tables})
 
 
+def _link(**given: Any) -> Chosen:
+    link, parameters = hw.link(**given), link_parameters(with_preset(given))
+    bench = link_bench(link, flit_bits=parameters.flit_bits, hop_latency=parameters.hop_latency)
+    return Chosen("link", link, parameters, bench=bench)
+
+
+def _fitted_builder(given: dict[str, Any]) -> tuple[dict[str, int], Files]:
+    """The builder's parameters that a topology settles, and its tables. Takes their options."""
+    of_tables = {name: given.pop(name) for name in given.keys() & {"topology", *TABLE_OPTIONS}}
+    if "topology" not in of_tables:
+        for name in sorted(of_tables):
+            raise InputError(f"{flag(name)} is for the builder's tables, which need --topology")
+        return {}, {}
+    from relayfab.api.builder_fitting import builder_for
+    from relayfab_model.routing.builder_tables import FILE, write_tables
+
+    topology = of_tables.pop("topology")
+    parameters, tables = builder_for(topology, with_preset(given) | of_tables, silent)
+    return asdict(parameters), {FILE: partial(write_tables, tables=tables, parameters=parameters)}
+
+
+def _treebuilder(**given: Any) -> Chosen:
+    fitted, files = _fitted_builder(given)
+    parameters = builder_parameters(**given | fitted)
+    return Chosen("treebuilder", TreeBuilder(parameters), parameters, files=files)
+
+
+def _node(**given: Any) -> Chosen:
+    fitted, tables = _fitted_builder(given)
+    parameters = node_parameters(with_preset(given) | fitted)
+    node = Node(parameters)
+    texts = {"relayfab_node.h": c_header, "relayfab_node_registers.md": markdown}
+    files = {name: partial(write_text, text=of(node.register_map)) for name, of in texts.items()}
+    bench = node_bench(node, node.register_map, degree=parameters.relay.degree)
+    return Chosen("node", node, parameters, files={**files, **tables}, bench=bench)
+
+
 _RELAY = set(RelayOptions.__annotations__)
 _UNITS: dict[str, tuple[Callable[..., Chosen], set[str]]] = {
     "multicast": (_multicast, _RELAY),
@@ -107,4 +161,7 @@ _UNITS: dict[str, tuple[Callable[..., Chosen], set[str]]] = {
     "relay": (partial(_part_of_a_relay, "relay"), _RELAY),
     "fabric": (_fabric, {"topology", *FabricOptions.__annotations__}),
     "ocs": (_ocs, {"topology", "degree", "flit_bits", *OcsOptions.__annotations__}),
+    "link": (_link, set(LinkAdapterOptions.__annotations__)),
+    "treebuilder": (_treebuilder, {"topology", *BUILDER_LIMITS, *TABLE_OPTIONS}),
+    "node": (_node, {"topology", *NodeOptions.__annotations__, *TABLE_OPTIONS}),
 }
