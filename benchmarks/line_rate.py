@@ -71,7 +71,7 @@ def buffers() -> None:
 def latencies() -> None:
     heading("Link", f"{DEFAULT_CELLS} cells", "Cells by the rule", "With those")
     for latency in LATENCIES_NS:
-        link, cells = f"{latency}ns", math.ceil(70 + 8 * latency / CHUNK_NS)
+        link, cells = f"{latency}ns", math.ceil(60 + 16 * latency / CHUNK_NS)
         fixed, ruled = (
             shares("uniform", "expander:32", link_latency=link, cells=each)
             for each in (DEFAULT_CELLS, cells)

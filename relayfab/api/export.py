@@ -41,7 +41,7 @@ def verilog(
     for name, write in chosen.files.items():
         write(folder / name)
     vectors, bench = None, chosen.bench if testbench else None
-    if testbench and bench is None:
+    if testbench and chosen.has_vectors:
         from relayfab.api.hardware.vectors import vectors_for  # brings in Numba
 
         vectors = vectors_for(chosen, progress)

@@ -28,9 +28,9 @@ def write_bundle(
 ) -> list[Path]:
     """`facts` are what the unit was made from. The bench has a folder of its own, clear of *.v.
 
-    It replays `vectors`, unless the unit brings a `bench` that needs none.
+    It replays `vectors` cycle by cycle, unless the unit brings a `bench` of its own.
     """
-    if vectors is not None:
+    if bench is None and vectors is not None:
         bench = bench_verilog(unit, top, f"{top}_vectors.txt")
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "top": top, **facts}
     texts = {

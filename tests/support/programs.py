@@ -16,6 +16,13 @@ def run_tool(name, folder, *arguments):
     return done.stderr
 
 
+def assert_lint_clean(folder, top):
+    said = run_tool("verilator", folder, "--lint-only", "--top-module", top, f"{top}.v")
+    assert "%Warning" not in said
+    script = f"read_verilog {top}.v; hierarchy -check -top {top}; proc; check -assert"
+    assert run_tool("yosys", folder, "-q", "-p", script + "; select -assert-none t:$dlatch") == ""
+
+
 def run_bench(folder, top):
     """As the head of the testbench says to."""
     build = ("-g2005", "-o", "bench", "-s", f"{top}_tb", "-f", f"{top}.f", f"tb/{top}_tb.v")

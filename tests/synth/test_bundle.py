@@ -105,3 +105,13 @@ def test_vectors_that_are_cut_short_do_not_pass(tmp_path):
     relayfab.verilog("reducer", tmp_path, flit_bits=32)
     edit(tmp_path / "tb" / "relayfab_reducer_vectors.txt", r"\ne 0 .*", "")
     assert "FAIL: the vectors are cut short" in run_bench(tmp_path, "relayfab_reducer").stdout
+
+
+@pytest.mark.parametrize("degree", [1, 4])
+def test_the_tree_builders_bench_holds_it_to_the_models_headers(degree, tmp_path):
+    result = relayfab.verilog(
+        "treebuilder", tmp_path, nodes=8, degree=degree, experts=12, max_pairs=3
+    )
+    assert "PASS: 24 trees" in run_bench(tmp_path, result.top).stdout
+    edit(tmp_path / "tb" / f"{result.top}_vectors.txt", r"(\nb \w+ 1 )", r"\g<1>1")
+    assert "FAIL: tree 23 is" in run_bench(tmp_path, result.top).stdout

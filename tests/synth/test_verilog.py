@@ -3,7 +3,7 @@ import re
 
 import pytest
 from amaranth.sim import Simulator
-from support.programs import run_tool
+from support.programs import assert_lint_clean, run_tool
 
 import relayfab
 from relayfab import hw
@@ -36,13 +36,8 @@ ONES |= {"tree_nodes": 2, "banks": 1, "reducers": 1, "sum_cells": 1}
 )
 def test_it_passes_verilators_lint_and_yosys(unit, options, tmp_path):
     result = relayfab.verilog(unit, tmp_path, testbench=False, **options)
-    name = result.files[0].name
     assert result.top == f"relayfab_{unit}"
-    assert "%Warning" not in run_tool(
-        "verilator", tmp_path, "--lint-only", "--top-module", result.top, name
-    )
-    script = f"read_verilog {name}; hierarchy -check -top {result.top}; proc; check -assert"
-    assert run_tool("yosys", tmp_path, "-q", "-p", script + "; select -assert-none t:$dlatch") == ""
+    assert_lint_clean(tmp_path, result.top)
 
 
 def test_every_bank_maps_to_block_ram(tmp_path):

@@ -38,6 +38,7 @@ from relayfab_model.spec.parameters import (
     smallest_cells,
 )
 from relayfab_model.spec.tree_builder import BUILDER_LIMITS, builder_parameters
+from relayfab_synth.builder_bench import builder_bench
 from relayfab_synth.looped_bench import link_bench, node_bench
 from relayfab_synth.register_files import c_header, markdown
 
@@ -56,7 +57,8 @@ class Chosen:
     files: Files = field(default_factory=dict)
     """What software needs beside the Verilog, and what writes each."""
     bench: str | None = None
-    """A testbench, for a unit of which the model can give no vectors."""
+    """Its own testbench, if the model does not give its ports cycle by cycle."""
+    has_vectors: bool = True
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -120,7 +122,7 @@ def _ocs(topology: Fabric | None = None, **given: Any) -> Chosen:
 def _link(**given: Any) -> Chosen:
     link, parameters = hw.link(**given), link_parameters(with_preset(given))
     bench = link_bench(link, flit_bits=parameters.flit_bits, hop_latency=parameters.hop_latency)
-    return Chosen("link", link, parameters, bench=bench)
+    return Chosen("link", link, parameters, bench=bench, has_vectors=False)
 
 
 def _fitted_builder(given: dict[str, Any]) -> tuple[dict[str, int], Files]:
@@ -140,8 +142,9 @@ def _fitted_builder(given: dict[str, Any]) -> tuple[dict[str, int], Files]:
 
 def _treebuilder(**given: Any) -> Chosen:
     fitted, files = _fitted_builder(given)
-    parameters = builder_parameters(**given | fitted)
-    return Chosen("treebuilder", TreeBuilder(parameters), parameters, files=files)
+    chosen = {name: value for name, value in with_preset(given).items() if name in BUILDER_LIMITS}
+    builder = TreeBuilder(parameters := builder_parameters(**chosen | fitted))
+    return Chosen("treebuilder", builder, parameters, files=files, bench=builder_bench(builder))
 
 
 def _node(**given: Any) -> Chosen:
@@ -151,7 +154,9 @@ def _node(**given: Any) -> Chosen:
     texts = {"relayfab_node.h": c_header, "relayfab_node_registers.md": markdown}
     files = {name: partial(write_text, text=of(node.register_map)) for name, of in texts.items()}
     bench = node_bench(node, node.register_map, degree=parameters.relay.degree)
-    return Chosen("node", node, parameters, files={**files, **tables}, bench=bench)
+    return Chosen(
+        "node", node, parameters, files={**files, **tables}, bench=bench, has_vectors=False
+    )
 
 
 _RELAY = set(RelayOptions.__annotations__)
@@ -162,6 +167,6 @@ _UNITS: dict[str, tuple[Callable[..., Chosen], set[str]]] = {
     "fabric": (_fabric, {"topology", *FabricOptions.__annotations__}),
     "ocs": (_ocs, {"topology", "degree", "flit_bits", *OcsOptions.__annotations__}),
     "link": (_link, set(LinkAdapterOptions.__annotations__)),
-    "treebuilder": (_treebuilder, {"topology", *BUILDER_LIMITS, *TABLE_OPTIONS}),
+    "treebuilder": (_treebuilder, {"topology", "preset", *BUILDER_LIMITS, *TABLE_OPTIONS}),
     "node": (_node, {"topology", *NodeOptions.__annotations__, *TABLE_OPTIONS}),
 }

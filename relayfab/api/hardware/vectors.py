@@ -13,25 +13,28 @@ from relayfab.api.options import RunOptions
 from relayfab.api.runs.fixed import FixedRun
 from relayfab_model.optical.load import load_network
 from relayfab_model.progress import Progress
+from relayfab_model.routing.builder_tables import builder_tables, node_writes
+from relayfab_model.routing.router import Router
 from relayfab_model.spec.errors import warn
+from relayfab_model.spec.tree_builder import BuilderParameters
+from relayfab_model.spec.tree_rule import WEIGHT_ONE
 from relayfab_model.topology.graph import Edge, Topology, from_edges
-from relayfab_model.workload.workload import Workload
+from relayfab_model.workload.workload import Batches, Workload
 from relayfab_sim.harness import ports_of
+from relayfab_sim.tree_builder import model_tokens
 from relayfab_sim.vectors.ocs import SteppedOcs, among_unruly_neighbours
 from relayfab_sim.vectors.reducer import random_operands, reducer_cycles
 from relayfab_sim.vectors.relay import recording_driver
+from relayfab_synth.builder_bench import builder_vectors
 from relayfab_synth.testbench import VectorWriter
 
 _MOST_NODES = 128
 _TOKENS, _FLITS, _TOP_K, _STALL = 24, 5, 3, 0.2
-_OCS_CYCLES = 1500
+_OCS_CYCLES, _BUILDER_NODES = 1500, 9
 
 
 def vectors_for(chosen: Chosen, progress: Progress) -> str | None:
     """None, with a warning, if it can have none."""
-    if chosen.name not in _RUNS:
-        warn(f"there is no testbench, since the model does not step the {chosen.name}")
-        return None
     if chosen.parameters is None:
         warn("there is no testbench, since no relay of the model has so many dispatch cells")
         return None
@@ -39,9 +42,32 @@ def vectors_for(chosen: Chosen, progress: Progress) -> str | None:
         warn(f"there is no testbench for a fabric of over {_MOST_NODES} nodes")
         return None
     progress("running the model for the testbench", 0, 0)
+    if chosen.name == "treebuilder":
+        return _trees(chosen.parameters)
     writer = VectorWriter()
     _RUNS[chosen.name](chosen, writer, progress)
     return writer.text()
+
+
+def _trees(parameters: BuilderParameters) -> str:
+    """Of skewed traffic on a small mesh of as many links as the degree allows."""
+    most = (parameters.nodes, parameters.tree_nodes, parameters.depth_limit + 1, _BUILDER_NODES)
+    nodes, edges = min(most) if parameters.degree > 1 else 2, list[Edge]()
+    for span in (1, 3)[: max(1, parameters.degree // 2)]:
+        edges += [Edge(node, node + span) for node in range(nodes - span)]
+    topology, stream = from_edges(nodes, edges), np.random.default_rng(0)
+    weights = stream.integers(WEIGHT_ONE // 2, 2 * WEIGHT_ONE, len(topology.arcs.tail))
+    router = Router(topology, depth_limit=nodes - 1, weights=weights)
+    experts, slots = min(parameters.experts, 2 * nodes), parameters.max_pairs
+    tokens = min(_TOKENS, parameters.max_tokens)
+    workload = Workload(
+        "zipf", experts=experts, top_k=min(_TOP_K, slots, experts), tokens_per_node=tokens
+    )
+    batch = next(iter(Batches(workload, topology, 0)))
+    writes = node_writes(builder_tables(router, batch.placements, parameters), 1)
+    return builder_vectors(
+        1, writes, model_tokens(router, batch, degree=parameters.degree, slots=slots)[1]
+    )
 
 
 def _by_name(chosen: Chosen, writer: VectorWriter) -> Callable[[dict[str, int]], None]:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 from amaranth.back import rtlil
-from support.bundles import assert_lint_clean, bench_output
 from support.cocotb_benches import Bench
+from support.programs import assert_lint_clean, run_bench
 
 import relayfab
 from relayfab import InputError, hw
@@ -139,9 +139,9 @@ def test_its_bundle_is_clean_and_its_bench_notices_a_missing_crc_check(tmp_path)
     options = {"flit_bits": 64, "hop_latency": 2, "replay_flits": 64}
     source = relayfab.verilog("link", tmp_path, **options).files[0]
     assert_lint_clean(tmp_path, "relayfab_link")
-    assert "PASS" in bench_output(tmp_path, "relayfab_link")
+    assert "PASS" in run_bench(tmp_path, "relayfab_link").stdout
     source.write_text(source.read_text().replace("assign good = ", "assign good = locked | "))
-    assert "FAIL: flit" in bench_output(tmp_path, "relayfab_link")
+    assert "FAIL: flit" in run_bench(tmp_path, "relayfab_link").stdout
 
 
 def test_it_also_elaborates_as_a_part_of_an_amaranth_design():

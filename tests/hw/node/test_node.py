@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from support.bundles import assert_lint_clean, bench_output
 from support.cocotb_benches import Bench
 from support.floats import same_bits
+from support.programs import assert_lint_clean, run_bench
 
 import relayfab
 from relayfab_model.topology.load import load_topology
@@ -121,4 +121,4 @@ def test_drops_are_counted_at_their_port(cables, run):
 
 def test_its_bundle_is_clean_and_its_bench_passes(node):
     assert_lint_clean(node.folder, "relayfab_node")
-    assert "PASS: 2 links are up" in bench_output(node.folder, "relayfab_node")
+    assert "PASS: 2 links are up" in run_bench(node.folder, "relayfab_node").stdout
