@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from relayfab.api.description import TopologyResult, topology
     from relayfab.api.exchange import Combined, Dispatched, Handle, combine, dispatch
     from relayfab.api.export import VerilogResult, verilog
+    from relayfab.api.hardware.proofs import ProveResult, prove
     from relayfab.api.hardware.synthesis import SynthResult, synth
     from relayfab.api.inspection import TraceResult, trace
     from relayfab.api.routing import RouteResult, route
@@ -32,6 +33,7 @@ __all__ = [
     "Handle",
     "InputError",
     "InputWarning",
+    "ProveResult",
     "RouteResult",
     "SimulationResult",
     "SweepResult",
@@ -44,6 +46,7 @@ __all__ = [
     "cosim",
     "demo",
     "dispatch",
+    "prove",
     "route",
     "simulate",
     "sweep",
@@ -74,6 +77,8 @@ _HOMES = {
     "verilog": "relayfab.api.export",
     "synth": "relayfab.api.hardware.synthesis",
     "SynthResult": "relayfab.api.hardware.synthesis",
+    "prove": "relayfab.api.hardware.proofs",
+    "ProveResult": "relayfab.api.hardware.proofs",
     "trace": "relayfab.api.inspection",
     "TraceResult": "relayfab.api.inspection",
     "dispatch": "relayfab.api.exchange",

@@ -37,6 +37,7 @@ from relayfab.cli.flags import (
     with_flags,
 )
 from relayfab.cli.json_output import fields_of, print_json
+from relayfab.cli.prove import prove
 from relayfab.report.provenance import command_line
 
 if TYPE_CHECKING:
@@ -311,6 +312,9 @@ def synth(
         print_json(fields_of(result))
     else:
         tables.show_synth(result)
+
+
+app.command()(prove)
 
 
 @app.command()

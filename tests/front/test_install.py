@@ -22,6 +22,7 @@ def test_the_public_names():
         *("TopologyResult", "Workload", "InputError", "CheckError", "InputWarning"),
         *("trace", "TraceResult", "sweep", "SweepResult"),
         *("synth", "SynthResult"),
+        *("prove", "ProveResult"),
         *("dispatch", "combine", "Dispatched", "Combined", "Handle"),
     }
     assert relayfab.hw.__all__ == ["fabric", "multicast", "ocs", "reducer", "relay"]

@@ -1,0 +1,1 @@
+"""Formal proofs of the RTL, and a search of the protocol for deadlock."""

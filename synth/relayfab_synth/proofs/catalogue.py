@@ -1,0 +1,225 @@
+"""Every proof, with its parameters. docs/proofs.md says what each claims and assumes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from relayfab_model.spec.errors import InputError
+from relayfab_synth.proofs import faults
+from relayfab_synth.proofs.deadlock import batches
+from relayfab_synth.proofs.deadlock.protocol import DISPATCH, LANDING, Batch
+from relayfab_synth.proofs.harness import Harness
+from relayfab_synth.proofs.harnesses.cell_pool import cell_pool
+from relayfab_synth.proofs.harnesses.combiner import combiner
+from relayfab_synth.proofs.harnesses.depth_queues import depth_queues
+from relayfab_synth.proofs.harnesses.fifo import fifo
+from relayfab_synth.proofs.harnesses.inlet import inlet
+from relayfab_synth.proofs.harnesses.landing import landing
+from relayfab_synth.proofs.harnesses.multicast import multicast
+from relayfab_synth.proofs.harnesses.ocs import ocs
+from relayfab_synth.proofs.harnesses.packets import LANE, LINK
+from relayfab_synth.proofs.harnesses.reducer import reducer_handshakes, reducer_operands
+from relayfab_synth.proofs.harnesses.relay import relay_handshakes
+from relayfab_synth.proofs.harnesses.sender import sender
+from relayfab_synth.proofs.harnesses.station import station
+from relayfab_synth.proofs.workbench import Fault
+
+UNITS = ("multicast", "reducer", "combiner", "relay", "ocs", "fabric")
+_DISPATCH, _COMBINE = ("multicast", "relay"), ("combiner", "relay")
+_BOTH_HALVES, _REDUCER = ("multicast", *_COMBINE), ("reducer", *_COMBINE)
+
+
+@dataclass(frozen=True)
+class Proof:
+    name: str
+    units: tuple[str, ...]
+    """Those that rest on it."""
+    harness: Callable[..., Harness]
+    parameters: dict[str, Any]
+    faults: tuple[Fault, ...]
+    """At least one for each property that it is said to prove."""
+    quick: bool = False
+    depth_cycles: int | None = None
+    """None: unbounded."""
+
+
+@dataclass(frozen=True)
+class Search:
+    name: str
+    batch: Callable[..., Batch]
+    parameters: dict[str, Any]
+    needs_reserved: str | None
+    """The cells without whose reservation it must deadlock."""
+    quick: bool = False
+    units: tuple[str, ...] = ("fabric",)
+
+
+_ONE_CELL = {"cells": 1, "depth_limit": 1}
+_TWO_CELLS = {"cells": 2, "depth_limit": 2}
+
+CATALOGUE: tuple[Proof | Search, ...] = (
+    Proof(
+        "fifo",
+        _BOTH_HALVES,
+        fifo,
+        {"bits": 2, "largest_capacity": 5},
+        (faults.POP_MISSED,),
+        quick=True,
+    ),
+    Proof(
+        "cell_pool",
+        _BOTH_HALVES,
+        cell_pool,
+        {"cells": 6, "levels": 2, "headroom": 1},
+        (faults.LOST_CREDIT,),
+        quick=True,
+    ),
+    Proof(
+        "depth_queues",
+        _DISPATCH,
+        depth_queues,
+        {"levels": 2, "chunks": 3},
+        (faults.COPY_REPEATED,),
+        quick=True,
+    ),
+    Proof(
+        "link_inlet",
+        _DISPATCH,
+        inlet,
+        {"cells": 2, "cell_flits": 2, "on_link": True},
+        (faults.CELL_REUSED,),
+        quick=True,
+    ),
+    Proof(
+        "lane_inlet",
+        _DISPATCH,
+        inlet,
+        {"cells": 2, "cell_flits": 2, "on_link": False},
+        (faults.CELL_REUSED,),
+    ),
+    Proof(
+        "sender",
+        _BOTH_HALVES,
+        sender,
+        {"cells": 2, "cell_flits": 2, "banks": 2, "memory_latency": 1},
+        (faults.READ_BEFORE_WRITE, faults.FLIT_WITHDRAWN),
+        quick=True,
+    ),
+    Proof(
+        "sender_pipelined",
+        _BOTH_HALVES,
+        sender,
+        {"cells": 1, "cell_flits": 2, "banks": 1, "memory_latency": 3},
+        (faults.READ_BEFORE_WRITE, faults.FLIT_WITHDRAWN),
+    ),
+    Proof(
+        "multicast",
+        _DISPATCH,
+        multicast,
+        _ONE_CELL | {"cell_flits": 1, "pipelined": 0, "entrances": (LANE,), "patience_cycles": 12},
+        (faults.LOST_CREDIT, faults.CELL_LENT_TWICE, faults.COPY_REPEATED),
+    ),
+    Proof(
+        "multicast_control",
+        _DISPATCH,
+        multicast,
+        _TWO_CELLS | {"cell_flits": 1, "pipelined": 0, "entrances": (LINK,), "control_only": True},
+        (faults.DOUBLE_CREDIT, faults.CELL_LENT_TWICE, faults.COPY_REPEATED),
+        quick=True,
+    ),
+    Proof(
+        "multicast_contended",
+        _DISPATCH,
+        multicast,
+        _ONE_CELL | {"cell_flits": 1, "pipelined": 0, "entrances": (LINK, LANE)},
+        (faults.DOUBLE_CREDIT, faults.CELL_LENT_TWICE, faults.READ_BEFORE_WRITE),
+    ),
+    Proof(
+        "multicast_pipelined",
+        _DISPATCH,
+        multicast,
+        _ONE_CELL
+        | {"cell_flits": 1, "pipelined": 1, "entrances": (LINK, LANE), "control_only": True},
+        (faults.DOUBLE_CREDIT, faults.COPY_REPEATED),
+        depth_cycles=52,
+    ),
+    Proof(
+        "landing",
+        _COMBINE,
+        landing,
+        {"cells": 2, "cell_flits": 2, "levels": 1},
+        (faults.CELL_LENT_TWICE, faults.SHORT_OPERAND),
+        quick=True,
+    ),
+    Proof(
+        "reducer",
+        _REDUCER,
+        reducer_operands,
+        {"chunk_flits": 2, "adder_latency": 1, "operands": 3},
+        (faults.SUM_CUT_SHORT,),
+        quick=True,
+    ),
+    Proof(
+        "reducer_handshakes",
+        _REDUCER,
+        reducer_handshakes,
+        {"chunk_flits": 2, "adder_latency": 2},
+        (faults.SUM_WITHDRAWN,),
+    ),
+    Proof(
+        "station",
+        _COMBINE,
+        station,
+        {"degree": 2, "chunk_flits": 2, "adder_latency": 1},
+        (faults.SUM_CUT_SHORT,),
+    ),
+    Proof(
+        "combiner",
+        _COMBINE,
+        combiner,
+        {"pipelined": 0, "entrances": (LANE,), "jobs": 1},
+        (faults.OPERAND_ASSUMED,),
+    ),
+    Proof(
+        "combiner_contended",
+        _COMBINE,
+        combiner,
+        {"pipelined": 0, "entrances": (LINK, LANE), "jobs": 2},
+        (faults.CELL_LENT_TWICE, faults.OPERAND_ASSUMED),
+        depth_cycles=19,
+    ),
+    Proof(
+        "combiner_pipelined",
+        _COMBINE,
+        combiner,
+        {"pipelined": 1, "entrances": (LANE,), "jobs": 2},
+        (faults.OPERAND_ASSUMED,),
+        depth_cycles=39,
+    ),
+    Proof(
+        "relay_handshakes",
+        ("relay",),
+        relay_handshakes,
+        {"flit_bits": 32, "pipelined": 0},
+        (faults.FLIT_WITHDRAWN,),
+    ),
+    Proof(
+        "ocs",
+        ("ocs",),
+        ocs,
+        {"degree": 2, "levels": 2, "timeout_bits": 3},
+        (faults.SWITCH_ON_REQUEST, faults.NO_DARK_TIME),
+        quick=True,
+    ),
+    Search("deadlock_pair", batches.pair, {"tokens_per_node": 3}, LANDING, quick=True),
+    Search(
+        "deadlock_ring", batches.ring, {"tokens_per_node": 2, "window": 1}, DISPATCH, quick=True
+    ),
+    Search("deadlock_triangle", batches.triangle, {}, None),
+)
+
+
+def chosen(unit: str | None, *, quick: bool) -> list[Proof | Search]:
+    if unit is not None and unit not in UNITS:
+        raise InputError(f"there are no proofs of {unit!r}; there are of {', '.join(UNITS)}")
+    return [each for each in CATALOGUE if unit in (None, *each.units) and (each.quick or not quick)]

@@ -1,0 +1,1 @@
+"""Every state of the protocol on a tiny fabric."""

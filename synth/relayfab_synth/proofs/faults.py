@@ -1,0 +1,101 @@
+"""The faults that the proofs must catch. Each rewires the ports of one kind of part."""
+
+from amaranth import Mux
+
+from relayfab_hw.optical.controller import Controller
+from relayfab_hw.relay.combine.landing import Landing
+from relayfab_hw.relay.combine.reducer import Reducer
+from relayfab_hw.relay.dispatch.depth_queues import DepthQueues
+from relayfab_hw.relay.parts.cell_pool import CellPool
+from relayfab_hw.relay.parts.crossbar import Crossbar
+from relayfab_hw.relay.parts.fifo import Fifo
+from relayfab_hw.relay.parts.inlet import Inlet
+from relayfab_hw.relay.parts.receiver import Receiver
+from relayfab_synth.proofs.workbench import Fault
+
+LOST_CREDIT = Fault(
+    "credits",
+    "a pool never gets cell 0 back",
+    CellPool,
+    lambda outer, inner: inner.give_back.eq(outer.give_back & (outer.given != 0)),
+)
+DOUBLE_CREDIT = Fault(
+    "credits",
+    "an inlet announces a chunk again and again, so its credit goes back twice",
+    Inlet,
+    lambda outer, inner: inner.arrival.ready.eq(0),
+)
+CELL_LENT_TWICE = Fault(
+    "overflow",
+    "a pool forgets the cells that it has lent",
+    CellPool,
+    lambda outer, inner: inner.clear.eq(1),
+)
+CELL_REUSED = Fault(
+    "overflow",
+    "an inlet forgets that cell 0 is occupied",
+    Inlet,
+    lambda outer, inner: inner.release.eq(outer.release | 1),
+)
+POP_MISSED = Fault(
+    "order",
+    "a queue keeps its front when a push comes with the pop",
+    Fifo,
+    lambda outer, inner: inner.front.ready.eq(outer.front.ready & ~outer.push),
+)
+COPY_REPEATED = Fault(
+    "order",
+    "a chunk stays queued after it has started",
+    DepthQueues,
+    lambda outer, inner: inner.dequeue.eq(0),
+)
+READ_BEFORE_WRITE = Fault(
+    "order",
+    "a reader that cuts through does not wait for the writer",
+    Crossbar,
+    lambda outer, inner: [write.filling.eq(0) for write in inner.write],
+)
+SHORT_OPERAND = Fault(
+    "operands",
+    "a packet that ends early counts as whole",
+    Receiver,
+    lambda outer, inner: outer.intact.eq(1),
+)
+OPERAND_ASSUMED = Fault(
+    "operands",
+    "every cell counts as landed",
+    Landing,
+    lambda outer, inner: outer.landed.eq(-1),
+)
+SUM_CUT_SHORT = Fault(
+    "operands",
+    "every operand counts as the final one",
+    Reducer,
+    lambda outer, inner: inner.operand.p.final.eq(1),
+)
+FLIT_WITHDRAWN = Fault(
+    "handshakes",
+    "a queue moves on without `ready`",
+    Fifo,
+    lambda outer, inner: inner.front.ready.eq(1),
+)
+SUM_WITHDRAWN = Fault(
+    "handshakes",
+    "a reducer moves on without `ready`",
+    Reducer,
+    lambda outer, inner: inner.sum.ready.eq(1),
+)
+SWITCH_ON_REQUEST = Fault(
+    "switching",
+    "a spare's bypass moves as soon as it is asked for, even in a running fabric",
+    Controller,
+    lambda outer, inner: outer.drive.spare.eq(
+        Mux(outer.change.valid & ~inner.flush, outer.change.spare, inner.drive.spare)
+    ),
+)
+NO_DARK_TIME = Fault(
+    "switching",
+    "a controller does not wait for the fibres to empty",
+    Controller,
+    lambda outer, inner: inner.timeouts.dark.eq(0),
+)

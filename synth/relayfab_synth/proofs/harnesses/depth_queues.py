@@ -1,0 +1,34 @@
+"""The linked lists of a port, against a plain queue for each depth."""
+
+from amaranth import Cat, Module, Signal
+
+from relayfab_hw.logic import one_hot, select
+from relayfab_hw.relay.dispatch.depth_queues import DepthQueues
+from relayfab_synth.proofs.harness import Harness
+from relayfab_synth.proofs.harnesses.stand_ins import ShiftQueue
+
+
+def depth_queues(*, levels: int, chunks: int) -> Harness:
+    """Any chunk that is not queued may join at any depth."""
+    unit = DepthQueues(levels=levels, chunk_bits=(chunks - 1).bit_length())
+    h, queued = Harness(unit), Signal(chunks, name="queued")
+    h.m.d.comb += [
+        unit.chunk.eq(h.within("any_chunk", 0, chunks - 1)),
+        unit.enqueue_level.eq(h.within("joins_at", 0, levels - 1)),
+        unit.dequeue_level.eq(h.within("leaves_at", 0, levels - 1)),
+        unit.enqueue.eq(h.free("joins") & ~queued.bit_select(unit.chunk, 1)),
+        unit.dequeue.eq(h.free("leaves") & unit.waiting.bit_select(unit.dequeue_level, 1)),
+    ]
+    plain = []
+    for level in range(levels):
+        m = h.m.submodules[f"plain_{level}"] = Module()
+        push = unit.enqueue & (unit.enqueue_level == level)
+        pop = unit.dequeue & (unit.dequeue_level == level)
+        plain.append(ShiftQueue(m, chunks, push=push, item=unit.chunk, pop=pop))
+    front = select(unit.dequeue_level, [queue.front for queue in plain])
+    left, joined = one_hot(unit.dequeue, front, chunks), one_hot(unit.enqueue, unit.chunk, chunks)
+    h.m.d.sync += queued.eq(queued & ~left | joined)
+    h.claim("order_none_lost_or_doubled", unit.waiting == Cat(queue.valid for queue in plain))
+    h.claim("order_within_a_depth", unit.front == front, when=unit.dequeue)
+    h.goal(h.ever("filled", queued.all() & unit.waiting.all()) & (queued == 0))
+    return h

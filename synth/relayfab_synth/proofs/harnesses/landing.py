@@ -1,0 +1,64 @@
+"""The cells that operands land in, with any flits at all, garbled packets included."""
+
+from amaranth import Cat, Mux, Signal
+
+from relayfab_hw.logic import one_hot, select
+from relayfab_hw.relay.combine.landing import Landing
+from relayfab_hw.relay.parts.buffer import Geometry
+from relayfab_hw.relay.parts.fifo import Fifo
+from relayfab_synth.proofs.harness import Harness
+from relayfab_synth.proofs.harnesses.stand_ins import plain_fifo
+
+_FLIT_BITS = 64
+"""So that a header takes two flits."""
+
+
+def landing(*, cells: int, cell_flits: int, levels: int) -> Harness:
+    """Any job may reserve a cell that is on offer, and vacate it once its operand has landed."""
+    geometry = Geometry(
+        flit_bits=_FLIT_BITS,
+        buffers=1,
+        cells=cells,
+        cell_flits=cell_flits,
+        banks=1,
+        memory_latency=1,
+    )
+    unit = Landing(geometry, cells=cells, levels=levels, job_bits=1, partial_bits=16)
+    h, write, arrival = Harness(unit, stand_ins={Fifo: plain_fifo}), unit.write, unit.arrival
+    h.drive_freely(unit, "flits", "arrival", "epoch", "job")
+    awaited, announced = Signal(cells, name="awaited"), Signal(cells, name="announced")
+    announces = one_hot(arrival.valid & arrival.ready, arrival.p.cell, cells)
+    h.m.d.comb += [
+        unit.depth.eq(h.within("any_depth", 0, levels - 1)),
+        unit.length.eq(h.within("any_length", 1, cell_flits)),
+        unit.reserve.eq(h.free("reserves") & unit.has_cell),
+        unit.landing.eq(h.within("any_landing", 0, cells - 1)),
+        unit.land.eq(h.free("lands") & (announced | announces).bit_select(unit.landing, 1)),
+        unit.vacated.eq(h.within("any_vacated", 0, cells - 1)),
+        unit.vacate.eq(h.free("vacates") & unit.landed.bit_select(unit.vacated, 1)),
+    ]
+    reserved = one_hot(unit.reserve, unit.next_cell, cells)
+    h.m.d.sync += [
+        awaited.eq(awaited & ~announces | reserved),
+        announced.eq((announced | announces) & ~one_hot(unit.land, unit.landing, cells)),
+    ]
+    writes = one_hot(write.valid, write.address, cells * cell_flits)
+    whole, jobs = [], []
+    for cell in range(cells):
+        lacking = Signal(cell_flits, name=f"lacking_{cell}")
+        here, asked = (
+            writes.word_select(cell, cell_flits),
+            Cat(unit.length > n for n in range(cell_flits)),
+        )
+        h.m.d.sync += lacking.eq(Mux(reserved[cell], asked, lacking & ~here))
+        h.claim(f"overflow_written_only_if_awaited_{cell}", awaited[cell], when=here.any())
+        whole.append(lacking == 0)
+        jobs.append(h.kept(f"job_{cell}", unit.job, reserved[cell]))
+    h.claim("overflow_reserved_once", (reserved & (awaited | announced | unit.landed)) == 0)
+    h.claim("operands_landed_whole", ((announced | unit.landed) & (awaited | ~Cat(whole))) == 0)
+    for_its_job = awaited.bit_select(arrival.p.cell, 1) & (
+        select(arrival.p.cell, jobs) == arrival.p.job
+    )
+    h.claim("operands_announced_once_for_their_job", for_its_job, when=arrival.valid)
+    h.goal(unit.landed.all() & h.ever("refused", unit.malformed))
+    return h
