@@ -101,7 +101,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         "sender",
         _BOTH_HALVES,
         sender,
-        {"cells": 2, "cell_flits": 2, "banks": 2, "memory_latency": 1},
+        {"cells": 2, "cell_flits": 2, "banks": 2, "memory_latency": 1, "overlap": True},
         (faults.READ_BEFORE_WRITE, faults.FLIT_WITHDRAWN),
         quick=True,
     ),
@@ -109,7 +109,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         "sender_pipelined",
         _BOTH_HALVES,
         sender,
-        {"cells": 1, "cell_flits": 2, "banks": 1, "memory_latency": 3},
+        {"cells": 1, "cell_flits": 2, "banks": 1, "memory_latency": 3, "overlap": False},
         (faults.READ_BEFORE_WRITE, faults.FLIT_WITHDRAWN),
     ),
     Proof(
@@ -170,7 +170,14 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         "station",
         _COMBINE,
         station,
-        {"degree": 2, "chunk_flits": 2, "adder_latency": 1},
+        {"degree": 2, "chunk_flits": 2, "adder_latency": 1, "overlap": True},
+        (faults.SUM_CUT_SHORT,),
+    ),
+    Proof(
+        "station_pipelined",
+        _COMBINE,
+        station,
+        {"degree": 1, "chunk_flits": 2, "adder_latency": 2, "overlap": False},
         (faults.SUM_CUT_SHORT,),
     ),
     Proof(

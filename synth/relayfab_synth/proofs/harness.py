@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """What a harness is written with: free inputs, claims, and a goal for the cover trace."""
 
 import re

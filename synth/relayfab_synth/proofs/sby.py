@@ -28,12 +28,12 @@ _ZEROED = (
     *("setundef -zero -init -params", "memory_map -formal", "setundef -undriven -zero"),
     *("opt_clean", "opt -fine", "wreduce", "opt_clean"),
 )
-_BMC = "bmc3 -g"
-# `-l` undoes SymbiYosys's own, with which ABC can hang or abort on the larger harnesses. But then
-# ABC gives no verdict when `scorr` has left it nothing to prove, and the default has to say so.
-_PDR, _DEFAULT_PDR = "orpos; pdr -l -nc -y", "orpos; pdr"
-_PASSED, _FAILED, _UNKNOWN = 0, 2, 4
+_PASSED, _FAILED, _UNKNOWN, _ERROR = 0, 2, 4, 16
 _VERDICTS = (_PASSED, _FAILED)
+# If `scorr` leaves nothing to prove, ABC gives no verdict. So each engine comes with another for
+# that case, and the status that shows it. `-l` undoes SymbiYosys's own, with which ABC can hang.
+_PDR = ("scorr; dc2; orpos; pdr -l -nc -y", "scorr; orpos; pdr", _UNKNOWN)
+_BMC = ("scorr; dc2; bmc3 -g", "bmc3", _ERROR)
 _MOST_SECONDS = 3600
 
 
@@ -82,12 +82,11 @@ class Sby:
     def _task(
         self, claims: list[str], cycles: int | None, options: list[str]
     ) -> subprocess.CompletedProcess[str]:
-        if cycles is not None:
-            return self._engine(_BMC, claims, ["mode bmc", f"depth {cycles}", *options], _VERDICTS)
-        options = ["mode prove", *options]
-        done = self._engine(_PDR, claims, options, (*_VERDICTS, _UNKNOWN))
-        if done.returncode == _UNKNOWN:
-            return self._engine(_DEFAULT_PDR, claims, options, _VERDICTS)
+        mode = ["mode prove"] if cycles is None else ["mode bmc", f"depth {cycles}"]
+        engine, when_trivial, trivial = _PDR if cycles is None else _BMC
+        done = self._engine(engine, claims, mode + options, (*_VERDICTS, trivial))
+        if done.returncode == trivial:
+            return self._engine(when_trivial, claims, mode + options, _VERDICTS)
         return done
 
     def _engine(
@@ -99,7 +98,7 @@ class Sby:
             *options,
             f"timeout {_MOST_SECONDS}",
             "[engines]",
-            f"abc scorr; dc2; {engine}",
+            f"abc {engine}",
             "[script]",
             "read_rtlil flat.il",
             "delete t:$assert " + " ".join(f"c:{claim} %d" for claim in claims),

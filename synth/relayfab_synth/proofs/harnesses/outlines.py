@@ -32,7 +32,7 @@ def _sender(h: Harness, unit: Sender, choose: Choose) -> Outputs:
         (spent.valid, has_cell & (offering | choose(spent.valid))),
         (spent.payload, Mux(spent.valid, place, choose(spent.payload))),
         (unit.busy, has_cell & ~spent.valid | may_be_busy & choose(unit.busy)),
-        (order.ready, ~unit.busy & (~spent.valid | spent.ready)),
+        (order.ready, ~unit.busy & (~spent.valid | spent.ready & unit._overlap)),
     ]
 
 

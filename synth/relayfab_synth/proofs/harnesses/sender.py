@@ -40,7 +40,9 @@ def _feed(h: Harness, receiver: Receiver, geometry: Geometry, used: Value) -> tu
     return one_hot(sent.opens, cell, geometry.cells), h.kept("marked_length", length, mark.falls)
 
 
-def sender(*, cells: int, cell_flits: int, banks: int, memory_latency: int) -> Harness:
+def sender(
+    *, cells: int, cell_flits: int, banks: int, memory_latency: int, overlap: bool
+) -> Harness:
     """Each chunk is ordered once, at any time after its header has come, so it may cut through.
     The rival has precedence, and reads anywhere at any time.
     """
@@ -57,7 +59,7 @@ def sender(*, cells: int, cell_flits: int, banks: int, memory_latency: int) -> H
         Receiver(shape, geometry),
         Crossbar(geometry, cells=[cells], reach=[[0], [0]], cut_through=True),
     )
-    unit = Sender(shape, geometry)
+    unit = Sender(shape, geometry, overlap=overlap)
     h = Harness(receiver, crossbar, unit, stand_ins={Fifo: plain_fifo}, zeroed_memories=True)
     rival, order, spent = crossbar.read[0], unit.order, unit.spent
     wiring.connect(h.m, receiver.write, crossbar.write[0])

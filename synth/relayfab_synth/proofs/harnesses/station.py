@@ -12,7 +12,7 @@ from relayfab_synth.proofs.harnesses.outlines import claim_within_outline
 from relayfab_synth.proofs.harnesses.stand_ins import adder_without_carries, plain_fifo
 
 
-def station(*, degree: int, chunk_flits: int, adder_latency: int) -> Harness:
+def station(*, degree: int, chunk_flits: int, adder_latency: int, overlap: bool) -> Harness:
     """One place of each operand holds the bit of its port, and all other memory is zero."""
     ports = degree + 1
     geometry = Geometry(
@@ -25,6 +25,7 @@ def station(*, degree: int, chunk_flits: int, adder_latency: int) -> Harness:
         sum_cells=1,
         adder_latency=adder_latency,
         partial_bits=32,
+        overlap=overlap,
     )
     stand_ins = {Fifo: plain_fifo, Adder: adder_without_carries}
     h = Harness(unit, stand_ins=stand_ins, zeroed_memories=True)
