@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-from amaranth import Const
 from support.places import ROOT
 
 from relayfab import CheckError, InputError
@@ -72,14 +71,14 @@ def test_an_unbounded_proof_finds_what_a_bounded_one_misses(tmp_path):
     assert prover.counterexample(h.claims, None).claims == ("order_never_lasts",)
 
 
-@pytest.mark.parametrize(("zeroed", "holds"), [(False, False), (True, True)])
-def test_memories_start_with_any_contents_unless_zeroed(zeroed, holds, tmp_path):
+@pytest.mark.parametrize("zeroed", [False, True])
+def test_memories_start_with_any_contents_unless_zeroed(zeroed, tmp_path):
     queue = Fifo(bits=2, capacity=2)
     h = Harness(queue, zeroed_memories=zeroed)
-    h.m.d.comb += queue.push.eq(h.free("pushes"))
-    h.claim("order_zero", (queue.front.payload == 0) | h.lasted("long", Const(1), 4))
+    h.drive_freely(queue, "push", "item")
+    h.claim("order_zero", queue.front.payload == 0, when=~h.ever("pushed", queue.push))
     prover = sby.Sby(h, None, require_tool("yosys").program, tmp_path)
-    assert prover.holds(h.claims, 3) == holds
+    assert prover.holds(h.claims, 3) == zeroed
 
 
 def test_a_solver_that_gives_no_verdict_proves_nothing(prove, monkeypatch):
