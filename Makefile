@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .bootstrap/bin/uv
 
-.PHONY: install demo test lint benchmark benchmark-baton clean
+.PHONY: install demo test lint benchmark benchmark-baton benchmark-hardware clean
 
 install: .venv/installed
 
@@ -38,6 +38,12 @@ benchmark: install
 
 benchmark-baton: install
 	$(BIN)/python benchmarks/baton.py $(TRACES)
+
+benchmark-hardware: install
+	$(BIN)/python benchmarks/line_rate.py $(TRACES)
+	$(BIN)/python benchmarks/speed.py --batch $(if $(BOOKSIM),--booksim $(BOOKSIM))
+	$(BIN)/python benchmarks/tree_builder.py $(TRACES)
+	$(BIN)/python benchmarks/area.py
 
 clean:
 	rm -rf .venv .bootstrap out dist
