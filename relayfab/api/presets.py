@@ -18,7 +18,7 @@ PRESETS: dict[str, dict[str, int | str]] = {
         "reducers": 3,
         "sum_cells": 4,
         "memory_latency": 4,
-        "adder_latency": 7,
+        "adder_latency": 8,
         "hop_latency": 1,
         "pipelined": 1,
         "link_rate": "6.4Gb/s",

@@ -40,8 +40,9 @@ def place_and_route(nextpnr: Program, folder: Path, top: str, seed: int) -> Timi
     (folder / _REGISTERED).write_text(json.dumps(netlist))
     device = ("--85k", "--package", "CABGA381", "--speed", "8", "--out-of-context")
     goal = ("--freq", str(_AIM_MHZ), "--timing-allow-fail", "--seed", str(seed))
+    methods = ("--placer", "static")  # a fifth less wire than the default, on a relay
     files = ("--json", _REGISTERED, "--top", top, "--report", "timing.json")
-    if error := run(nextpnr, folder, "nextpnr.log", *device, *goal, *files):
+    if error := run(nextpnr, folder, "nextpnr.log", *device, *goal, *methods, *files):
         if re.search("[Uu]nable to (place|find legal)|no BELs remaining|Failed to expand", error):
             return error
         raise CheckError(f"nextpnr failed: {error}")

@@ -85,16 +85,16 @@ class Adder(Unit):
             flags=flags,
         )
         addend = Mux(flags[0], ~Cat(aligned, Const(0, 1)), aligned)
-        raw, exponent, flags = self._cut(
+        # The leading one will go to bit 27, unless that would take the exponent below a
+        # subnormal's: a marker that many places down stops the count.
+        raw, exponent, flags, marker = self._cut(
             m,
             raw=(Cat(1, large_bits) + Cat(flags[0], addend))[1:29],
             exponent=exponent,
             flags=flags,
+            marker=Mux(exponent[5:].any(), 0, Const(1 << 31) >> exponent[:5]),
         )
 
-        # Bring the leading one to bit 27, unless that would take the exponent below a subnormal's:
-        # a marker that many places down stops the count.
-        marker = named(m, "marker", Mux(exponent[5:].any(), 0, Const(1 << 31) >> exponent[:5]))
         _, zeros = _leading_zeros(m, "lead", named(m, "marked", Cat(Const(0, 4), raw) | marker))
         shift, raw, exponent, flags = self._cut(
             m, shift=zeros, raw=raw, exponent=exponent, flags=flags

@@ -181,7 +181,7 @@ class Combiner(Unit):
         m.d.sync += [place.buffer.eq(index_of(m, "buffer", landing_now)), place.cell.eq(cell)]
 
         layout = data.StructLayout(
-            {"sum": self._sum, "parent": index_bits(p.ports), "header": wire.FIXED_BITS}
+            {"sum": self._sum, "lone": 1, "parent": index_bits(p.ports), "header": wire.FIXED_BITS}
         )
         new, record = Signal(layout), Signal(layout)
         cells = [landing.next_cell for landing in landings]
@@ -191,6 +191,7 @@ class Combiner(Unit):
             new.sum.length.eq(landings[0].length),
             new.sum.ports.eq(collector.targets),
             new.sum.cells.eq(Cat(*cells[: p.degree], local)),
+            new.lone.eq(collector.targets == lowest_alone(m, "first_target", collector.targets)),
             new.parent.eq(collector.job.buffer),
             new.header.eq(fixed_fields(collector.header, entries=0, cell=collector.job.cell)),
         ]
@@ -235,11 +236,7 @@ class Combiner(Unit):
         self._take_back(m, landings, stations, senders)
 
         operands = job.sum.ports
-        whole = named(
-            m,
-            "whole",
-            (place.buffer >= p.ports) | (operands == lowest_alone(m, "first_operand", operands)),
-        )
+        whole = named(m, "whole", (place.buffer >= p.ports) | job.lone)
         landed = Cat(
             landing.landed.bit_select(job.sum.cells.word_select(min(port, p.degree), cell_bits), 1)
             for port, landing in enumerate(landings)

@@ -162,15 +162,21 @@ class Multicast(Unit):
         )
 
         # The choice. Serving comes before admitting.
-        startable = delayed(m, "startable", named(m, "can_start", Cat(can_start)), stage)
+        can_start = named(m, "can_start", Cat(can_start))
         spent = named(m, "spent", Cat(sender.spent.valid for sender in senders))
-        busy = Cat(sender.busy for sender in senders)
-        to_serve = named(m, "to_serve", (startable | spent) & ~busy & ~serving)
-        serve = named(m, "serve", to_serve.any())
-        chosen = in_turn(m, "chosen", to_serve, serve)
+        busy, chosen = Cat(sender.busy for sender in senders), Signal(ports)
+        to_serve = named(m, "to_serve", (can_start | spent) & ~busy & ~serving)
+        if stage:
+            to_serve = delayed(m, "waiting", to_serve & ~chosen, stage)
+        startable, serve = (
+            delayed(m, "startable", can_start, stage),
+            named(m, "serve", to_serve.any()),
+        )
+        m.d.comb += chosen.eq(in_turn(m, "turn", to_serve, serve))
+        taken_back = delayed(m, "taking_back", chosen, stage)
         admit = delayed(m, "admit", named(m, "admits", ~serve & inlets.arrival.valid), stage)
         arrival = delayed(m, "arrival", inlets.arrival.payload, stage, reset=False)
-        sent = among(chosen, [sender.spent.payload.as_value() for sender in senders])
+        sent = among(taken_back, [sender.spent.payload.as_value() for sender in senders])
         m.d.comb += [
             inlets.arrival.ready.eq(~serve),
             leaving.eq(delayed(m, "leaving", chosen & startable, stage)),
@@ -195,15 +201,15 @@ class Multicast(Unit):
         admitted = named(m, "admitted", admitting & ~splitter.stale & ~splitter.malformed)
         starting = delayed(m, "starting", leaving, in_all - stage)
         m.d.comb += joining.eq(Mux(admitted, splitter.targets, 0))
-        m.d.sync += serving.eq(serving & ~delayed(m, "served", chosen, in_all) | chosen)
+        m.d.sync += serving.eq(serving & ~delayed(m, "served", taken_back, in_all - stage) | chosen)
         for port, sender in enumerate(senders):
             m.d.comb += [
-                sender.spent.ready.eq(chosen[port]),
+                sender.spent.ready.eq(taken_back[port]),
                 sender.order.valid.eq(starting[port]),
                 sender.order.payload.eq(Cat(chunk, splitter.outgoing)),
             ]
-        finishing = delayed(m, "finishing", (spent & chosen).any(), in_all)
-        finished, changed = delayed(m, "finished", sent, in_all), Signal(geometry.place)
+        finishing = delayed(m, "finishing", (spent & taken_back).any(), in_all - stage)
+        finished, changed = delayed(m, "finished", sent, in_all - stage), Signal(geometry.place)
         m.d.comb += changed.eq(Mux(admitting, chunk, finished))
         was_last = self._count_copies(m, splitter.targets, admitted, finishing, finished, changed)
         self._free(m, inlets, (admitting & ~admitted) | was_last, changed)
@@ -239,8 +245,9 @@ class Multicast(Unit):
         m.d.comb += left.eq(Mux(finishing, unsent - 1, total(targets)))
         return finishing & (unsent == 1)
 
-    def _free(self, m: Module, inlets: Inlets, valid: Value, chunk: data.View) -> None:
-        valid = named(m, "free", valid)
+    def _free(self, m: Module, inlets: Inlets, valid: Value, place: data.View) -> None:
+        valid = delayed(m, "freeing", named(m, "free", valid), self._stage)
+        chunk = data.View(self._geometry.place, delayed(m, "freed", place.as_value(), self._stage))
         for port in range(self._ports):
             here = named(m, f"free_{port}", valid & (chunk.buffer == port))
             m.d.comb += inlets.release[port].eq(one_hot(here, chunk.cell, self._geometry.cells))

@@ -73,15 +73,18 @@ class Crossbar(Unit):
         ]
         buffers = []
         for index, cells in enumerate(self._cells):
-            own = [each for each, reach in zip(asked, self._reach, strict=True) if index in reach]
-            buffer = m.submodules[f"buffer_{index}"] = Buffer(
-                geometry, cells=cells, readers=len(own)
-            )
+            readers = [reader for reader, reach in enumerate(self._reach) if index in reach]
+            buffer = Buffer(geometry, cells=cells, readers=len(readers))
+            m.submodules[f"buffer_{index}"] = buffer
             buffers.append(buffer)
             wiring.connect(m, wiring.flipped(self.write[index]), buffer.write)
-            for slot, (granted, which, address) in enumerate(own):
+            for slot, reader in enumerate(readers):
+                granted, _, address = asked[reader]
+                here = delayed(
+                    m, f"at_{index}_{reader}", self.read[reader].buffer == index, early, reset=False
+                )
                 m.d.comb += [
-                    buffer.wants[slot].eq(granted & (which == index)),
+                    buffer.wants[slot].eq(granted & here),
                     buffer.address[slot].eq(address),
                 ]
 

@@ -95,6 +95,9 @@ class Multicast(Record):
     startable: int
     """Ports with a queued chunk for which the far end has a cell."""
     was_startable: int
+    was_to_serve: int
+    freeing: int
+    """A chunk that is done with, or NONE. If it is pipelined, these three are a cycle old."""
     served: int
     just_taken: int
     """The port, if any, whose credit is for the cell taken in this very cycle, and so void."""
@@ -114,7 +117,7 @@ def build_multicast(unit: Multicast, plan: RamPlan, parameters: RelayParameters)
     build_inlets(unit.inlets, unit.into, plan, parameters, cells, cell_flits)
     build_senders(unit.senders, plan, parameters, parameters.header.flits)
     unit.copies = plan.table(chunks)
-    unit.pipelined = parameters.pipelined
+    unit.pipelined, unit.freeing = parameters.pipelined, NONE
     unit.latency = 1 + checking_cycles(parameters.pipelined)
     for port in range(parameters.ports):
         levels = parameters.depth_limit if port < parameters.degree else 1
@@ -148,7 +151,6 @@ def _choose(
     ram: Ram,
     operation: Operation,
     startable: int,
-    spent: int,
     to_serve: int,
     to_admit: int,
 ) -> None:
@@ -157,8 +159,7 @@ def _choose(
     if to_serve:
         port = operation.port = unit.served = next_in_turn(to_serve, unit.served)
         unit.serving |= 1 << port
-        if has(spent, port):
-            operation.finished = take_back(unit.senders, port, unit.inlets.cells)
+        unit.was_to_serve &= ~(1 << port)
         if has(startable, port):
             operation.level = _deepest_startable(unit, ram, port)
     else:
@@ -193,7 +194,7 @@ def _admit(unit: Multicast, control: Control, ram: Ram, chunk: int) -> None:
         unit.splitter, ram.flits, header, entry_port
     )
     if not admit(unit.splitter, control, ram.flits, header, sound):
-        _free(unit, ram, chunk)
+        unit.freeing = chunk
         return
     ports = targets(unit.splitter, ram.flits, header, entry_port)
     ram.tables[unit.copies + chunk] = population(ports)
@@ -226,15 +227,18 @@ def _act(unit: Multicast, control: Control, ram: Ram, operation: Operation) -> N
     if operation.finished != NONE:
         ram.tables[unit.copies + operation.finished] -= 1
         if ram.tables[unit.copies + operation.finished] == 0:
-            _free(unit, ram, operation.finished)
+            unit.freeing = operation.finished
 
 
 @step
 def _advance(unit: Multicast, control: Control, ram: Ram, cycle: int) -> None:
     """The younger operation goes first, so that it cannot see this cycle's effect."""
     leaving = unit.operations[(cycle - unit.pipelined) % _SLOTS]
-    if has(unit.under_way, unit.pipelined) and leaving.level != NONE:
-        _leave_queue(unit, ram, leaving)
+    if has(unit.under_way, unit.pipelined) and leaving.port != NONE:
+        if has(unit.senders.spent, leaving.port):
+            leaving.finished = take_back(unit.senders, leaving.port, unit.inlets.cells)
+        if leaving.level != NONE:
+            _leave_queue(unit, ram, leaving)
     if has(unit.under_way, unit.latency):
         _act(unit, control, ram, unit.operations[(cycle - unit.latency) % _SLOTS])
     unit.under_way = (unit.under_way & (1 << unit.latency) - 1) << 1
@@ -259,23 +263,29 @@ def _take_credits(unit: Multicast, control: Control, ram: Ram) -> None:
 def multicast_work(unit: Multicast) -> int:
     """Zero if it will do nothing until something arrives."""
     senders, inlets = unit.senders, unit.inlets
-    sending = senders.active | senders.spent | unit.startable | unit.was_startable
-    return sending | inlets.waiting | inlets.pulsing | unit.under_way
+    sending = senders.active | senders.spent | unit.startable | unit.was_to_serve
+    return sending | inlets.waiting | inlets.pulsing | unit.under_way | int(unit.freeing != NONE)
 
 
 @hot
 def step_multicast(unit: Multicast, control: Control, ram: Ram, cycle: int) -> None:
-    startable = unit.was_startable if unit.pipelined else unit.startable
-    spent, to_admit = unit.senders.spent, unit.inlets.waiting
-    to_serve = (startable | spent) & ~unit.senders.busy & ~unit.serving
-    unit.was_startable = unit.startable
+    startable, to_admit, freed = unit.startable, unit.inlets.waiting, unit.freeing
+    to_serve = (startable | unit.senders.spent) & ~unit.senders.busy & ~unit.serving
+    if unit.pipelined:
+        startable, unit.was_startable = unit.was_startable, startable
+        to_serve, unit.was_to_serve = unit.was_to_serve, to_serve
+    unit.freeing = NONE
     unit.credits_out.valid = unit.just_taken = 0
     step_senders(unit.senders, unit.out, unit.buffers, ram, cycle)
     step_inlets(unit.inlets, unit.into, unit.buffers, control, ram)
     if to_serve or to_admit:
-        _choose(unit, ram, unit.operations[cycle % _SLOTS], startable, spent, to_serve, to_admit)
+        _choose(unit, ram, unit.operations[cycle % _SLOTS], startable, to_serve, to_admit)
         unit.under_way |= 1
     if unit.under_way:
         _advance(unit, control, ram, cycle)
+    if not unit.pipelined:
+        freed, unit.freeing = unit.freeing, NONE
+    if freed != NONE:
+        _free(unit, ram, freed)
     if unit.credits_in.valid or control.credit_reset:
         _take_credits(unit, control, ram)
