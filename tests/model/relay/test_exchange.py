@@ -109,6 +109,7 @@ def relays(draw):
             name: draw(st.integers(1, 3))
             for name in ("reducers", "sum_cells", "memory_latency", "adder_latency", "hop_latency")
         },
+        "pipelined": draw(st.integers(0, 1)),
         "window": draw(st.sampled_from([1, 5, 1000])),
         "stall": draw(st.sampled_from([0, 0.3, 0.9])),
     }
@@ -157,8 +158,10 @@ def test_a_batch_that_just_fits_the_buffers_and_one_that_does_not(tokens):
     assert np.array_equal(result.output, x * np.repeat([1, 0.5], tokens)[:, None])
 
 
-def test_timing_only_and_stepping_change_no_cycle():
-    options = TINY | {"stall": 0.2}
+@pytest.mark.parametrize("own", [{"stall": 0.2}, {"window": 1}, {"window": 1, "pipelined": 1}])
+def test_timing_only_and_stepping_change_no_cycle(own):
+    """A node that is stepped never sleeps."""
+    options = TINY | own
     whole = relayfab.simulate(traffic(), kite(), **options)
     timed = relayfab.simulate(traffic(), kite(), timing_only=True, **options)
     run = open_run(traffic(), kite(), **options)
@@ -204,6 +207,19 @@ def test_an_unloaded_hop_cuts_through_in_a_fixed_time(hop_latency):
     options = {"hidden": 1024, "link_latency": "128ns", "hop_latency": hop_latency}
     cycles = [one_token(hops, **options).dispatch_cycles for hops in (2, 3, 4)]
     assert np.diff(cycles).tolist() == [100 + 6 + hop_latency] * 2
+
+
+def test_pipelining_adds_to_a_hop_two_operations_stages():
+    """Admitting and starting take 8 more cycles each, and the port waits one to be chosen."""
+    options = {"hidden": 1024, "link_latency": "128ns", "pipelined": 1}
+    cycles = [one_token(hops, **options).dispatch_cycles for hops in (2, 3)]
+    assert cycles[1] - cycles[0] == 100 + 7 + 2 * 8 + 1
+
+
+def test_the_defaults_reach_line_rate():
+    result = relayfab.simulate("uniform", "expander:16", hidden=7168, timing_only=True)
+    assert 0.92 < result.bound_cycles / result.dispatch_cycles < 1
+    assert 0.88 < result.bound_cycles / result.combine_cycles < 1
 
 
 def test_headers_and_pairs_count_in_the_flits():
