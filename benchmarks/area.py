@@ -19,6 +19,9 @@ UNITS = {
     "multicast": FPGA,
     "relay": FPGA,
     "ocs": {"degree": 4, "flit_bits": 64},
+    "link": FPGA,
+    "treebuilder": FPGA | {"nodes": 16},
+    "node": FPGA | {"nodes": 16},
 }
 
 
@@ -35,13 +38,10 @@ def clocks() -> None:
 
 
 def units() -> None:
-    heading("Unit", "ECP5 LUTs", "Xilinx LUTs", "Flip-flops", "Block RAMs", "Gates", "RAM bits")
+    heading("Unit", "Xilinx LUTs", "Flip-flops", "Block RAMs", "DSPs", "Gates", "RAM bits")
     for unit, options in UNITS.items():
-        ecp5, xilinx, gates = (
-            relayfab.synth(unit, target=target, place=False, **options)
-            for target in ("ecp5", "xilinx", "gates")
-        )
-        figures = (ecp5.luts, xilinx.luts, xilinx.flip_flops, xilinx.block_rams)
+        xilinx, gates = (relayfab.synth(unit, target=to, **options) for to in ("xilinx", "gates"))
+        figures = (xilinx.luts, xilinx.flip_flops, xilinx.block_rams, xilinx.multipliers)
         row([f"`{unit}`", *counts(*figures, gates.gates, gates.ram_bits)])
 
 
