@@ -28,7 +28,7 @@ _SCRIPTS = {
     "setattr -mod -unset keep_hierarchy; flatten; opt_clean -purge; "
     f"blackbox =A:whitebox; write_json {NETLIST}",
     "xilinx": "synth_xilinx -top {top} -family xc7 -noiopad -noclkbuf -run :check; flatten",
-    "gates": f"{_GENERIC}; dffunmap; abc -fast -g simple; flatten",
+    "gates": f"{_GENERIC}; dffunmap; abc -g simple -script +strash;dc2;amap ; flatten",
     "liberty": f"{_GENERIC}; dfflibmap -liberty {LIBERTY}; abc -liberty {LIBERTY}; flatten",
 }
 _LUTS_IN = {

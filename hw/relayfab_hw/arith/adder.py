@@ -7,7 +7,7 @@ from relayfab_hw.logic import named
 from relayfab_hw.unit import Unit
 from relayfab_model.spec.numbers import FP32_INFINITY, FP32_NAN
 
-_CUTS = ("sum", "aligned", "shift", "larger", "a", "raw", "normal", "gap")
+_CUTS = ("sum", "aligned", "shift", "gap", "a", "raw", "normal", "larger")
 """Where registers go, in the order that they are added. With all, each step is one carry chain."""
 
 

@@ -96,6 +96,7 @@ class Multicast(Unit):
             cells=[geometry.cells] * len(ports),
             reach=[[p for p in ports if out < shape.degree or lanes[p] == out] for out in ports],
             cut_through=True,
+            pipelined=self._stage,
         )
         senders = []
         for port in ports:

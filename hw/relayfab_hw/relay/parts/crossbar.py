@@ -13,6 +13,7 @@ def read_port(geometry: Geometry) -> wiring.Signature:
     """`data` comes `memory_latency` − `reader_stages` cycles after `granted`."""
     return wiring.Signature(
         {
+            "reading": Out(1),
             "valid": Out(1),
             "buffer": Out(index_bits(geometry.buffers)),
             "address": Out(geometry.address_bits),
@@ -23,12 +24,22 @@ def read_port(geometry: Geometry) -> wiring.Signature:
 
 
 class Crossbar(Unit):
-    """`cells` sizes each buffer, and `reach` lists the buffers that each reader can read."""
+    """`cells` sizes each buffer, and `reach` lists the buffers that each reader can read.
+
+    With `cut_through` a reader waits for its writer. If `pipelined` it sees the writer a cycle
+    late, and so reads nothing in its first cycle.
+    """
 
     def __init__(
-        self, geometry: Geometry, *, cells: list[int], reach: list[list[int]], cut_through: bool
+        self,
+        geometry: Geometry,
+        *,
+        cells: list[int],
+        reach: list[list[int]],
+        cut_through: bool,
+        pipelined: int = 0,
     ) -> None:
-        self._cut_through = cut_through
+        self._cut_through, self._pipelined = cut_through, pipelined
         self._geometry, self._cells, self._reach = geometry, cells, reach
         super().__init__(
             {
@@ -45,6 +56,9 @@ class Crossbar(Unit):
             if self._cut_through:
                 edges = [Cat(each.frontier, each.filling) for each in self.write]
                 edge = named(m, f"edge_{reader}", self._of_buffer(port.buffer, reach, edges))
+                if self._pipelined:
+                    edge = delayed(m, f"edge_{reader}", edge, 1, reset=False)
+                    asks &= delayed(m, f"aimed_{reader}", port.reading, 1)
                 asks = named(m, f"asks_{reader}", asks & (edge != Cat(port.address, Const(1))))
             bank = Cat(port.buffer, port.address[: self._geometry.bank_bits])
             bank = named(m, f"bank_{reader}", bank)

@@ -46,6 +46,7 @@ class Reader(Unit):
             self.order.ready.eq(
                 ~self.reading & (~self.spent.valid | self.spent.ready & self._overlap)
             ),
+            read.reading.eq(self.reading),
             read.valid.eq(self.reading & (held < capacity)),
             read.buffer.eq(self.spent.p.buffer),
             queue.push.eq(answered[0]),

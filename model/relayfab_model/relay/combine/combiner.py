@@ -274,7 +274,7 @@ def step_combiner(unit: Combiner, control: Control, ram: Ram, cycle: int) -> Non
     step_senders(senders, unit.out, unit.buffers, ram, cycle)
     _step_stations(unit, ram, cycle)
     step_landings(unit.landings, unit.into, unit.buffers, control, ram)
-    step_inlets(collector.inlets, collector.into, unit.buffers, control, ram)
+    step_inlets(collector.inlets, collector.into, unit.buffers, control, ram, cycle)
     if collector_busy(collector, collects):
         step_collector(collector, unit.landings, control, ram, collects, cycle)
     if to_answer | to_feed | to_start:

@@ -123,7 +123,12 @@ def build_multicast(unit: Multicast, plan: RamPlan, parameters: RelayParameters)
         levels = parameters.depth_limit if port < parameters.degree else 1
         build_depth_queues(unit.queues[port], plan, levels=levels, chunks=chunks)
         build_buffer(
-            unit.buffers[port], plan, cells=cells, cell_flits=cell_flits, banks=parameters.banks
+            unit.buffers[port],
+            plan,
+            cells=cells,
+            cell_flits=cell_flits,
+            banks=parameters.banks,
+            late=parameters.pipelined,
         )
     for pool in unit.far_cells[: parameters.degree]:
         build_cell_pool(pool, plan, cells=cells, levels=parameters.depth_limit)
@@ -214,6 +219,7 @@ def _start(unit: Multicast, ram: Ram, port: int, chunk: int, far_cell: int) -> N
     buffer, cell = divmod(chunk, unit.inlets.cells)
     stride, length = unit.buffers[buffer].stride, get(ram.flits, header, wire.LENGTH)
     start_sending(unit.senders, unit.out, ram, port, flits, buffer, cell, stride, length)
+    unit.senders.at[port].reader.aiming = unit.pipelined
 
 
 @step
@@ -277,7 +283,7 @@ def step_multicast(unit: Multicast, control: Control, ram: Ram, cycle: int) -> N
     unit.freeing = NONE
     unit.credits_out.valid = unit.just_taken = 0
     step_senders(unit.senders, unit.out, unit.buffers, ram, cycle)
-    step_inlets(unit.inlets, unit.into, unit.buffers, control, ram)
+    step_inlets(unit.inlets, unit.into, unit.buffers, control, ram, cycle)
     if to_serve or to_admit:
         _choose(unit, ram, unit.operations[cycle % _SLOTS], startable, to_serve, to_admit)
         unit.under_way |= 1

@@ -13,11 +13,18 @@ class Buffer(Record):
     bank_mask: int
     unwritten: int
     """The address that a cut-through reader must wait at, or NOWHERE."""
+    late: int
+    """Readers see the writer a cycle late."""
+    was_unwritten: int
+    moved_cycle: int
     claimed: int
     claimed_cycle: int
 
 
-def build_buffer(buffer: Buffer, plan: RamPlan, *, cells: int, cell_flits: int, banks: int) -> None:
+def build_buffer(
+    buffer: Buffer, plan: RamPlan, *, cells: int, cell_flits: int, banks: int, late: int = 0
+) -> None:
+    buffer.late, buffer.moved_cycle = late, -2
     buffer.stride = cell_stride(cell_flits, banks)
     buffer.flits = plan.payload(cells * buffer.stride)
     buffer.bank_mask = banks - 1
@@ -25,11 +32,18 @@ def build_buffer(buffer: Buffer, plan: RamPlan, *, cells: int, cell_flits: int, 
 
 
 @hot
+def write_up_to(buffer: Buffer, unwritten: int, cycle: int) -> None:
+    buffer.was_unwritten, buffer.moved_cycle = buffer.unwritten, cycle
+    buffer.unwritten = unwritten
+
+
+@hot
 def claim(buffer: Buffer, address: int, cycle: int) -> bool:
     """Ask for the bank that holds `address`. Readers ask in their order of priority."""
     claimed = buffer.claimed if buffer.claimed_cycle == cycle else 0
     bank = 1 << (address & buffer.bank_mask)
-    if claimed & bank or address == buffer.unwritten:
+    behind = buffer.late and buffer.moved_cycle == cycle - 1
+    if claimed & bank or address == (buffer.was_unwritten if behind else buffer.unwritten):
         return False
     buffer.claimed = claimed | bank
     buffer.claimed_cycle = cycle

@@ -5,7 +5,7 @@ from typing import Annotated
 from relayfab_model.kernel.bits import has, lowest, next_in_turn, with_bit
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
-from relayfab_model.relay.parts.buffer import Buffer
+from relayfab_model.relay.parts.buffer import Buffer, write_up_to
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.fifo import Fifo, build_fifo, pop, push
 from relayfab_model.relay.parts.header import get
@@ -132,7 +132,7 @@ def _update_ready(inlets: Inlets, bus: Bus, port: int) -> None:
 
 @hot
 def step_inlets(
-    inlets: Inlets, bus: Bus, buffers: list[Buffer], control: Control, ram: Ram
+    inlets: Inlets, bus: Bus, buffers: list[Buffer], control: Control, ram: Ram, cycle: int
 ) -> None:
     """`buffers` takes the bodies; it is left alone by inlets whose packets have none."""
     moving = bus.valid & bus.ready
@@ -156,7 +156,7 @@ def step_inlets(
                 inlets.pulsing |= 1 << port
                 _update_ready(inlets, bus, port)
         if receiver.cell_flits:
-            buffer.unwritten = receiver.address if receiver.room else NOWHERE
+            write_up_to(buffer, receiver.address if receiver.room else NOWHERE, cycle)
 
 
 @step

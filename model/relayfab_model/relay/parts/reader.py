@@ -17,6 +17,8 @@ class Reader(Record):
     address: int
     left: int
     """Flits of this cell still to be read."""
+    aiming: int
+    """It reads nothing in this cycle, its first."""
     spent: int
     """The cell has been read to its end, and its owner has not yet taken it back."""
     held: int
@@ -49,7 +51,9 @@ def front(reader: Reader, ram: Ram) -> int:
 
 @hot
 def step_reader(reader: Reader, buffers: list[Buffer], ram: Ram, taken: int, cycle: int) -> None:
-    if reader.left and reader.held < reader.capacity:
+    if reader.aiming:
+        reader.aiming = 0
+    elif reader.left and reader.held < reader.capacity:
         buffer = buffers[reader.buffer]
         if claim(buffer, reader.address, cycle):
             if ram.payloads:

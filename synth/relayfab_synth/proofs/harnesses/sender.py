@@ -44,7 +44,8 @@ def sender(
     *, cells: int, cell_flits: int, banks: int, memory_latency: int, overlap: bool
 ) -> Harness:
     """Each chunk is ordered once, at any time after its header has come, so it may cut through.
-    The rival has precedence, and reads anywhere at any time.
+    The rival has precedence, and reads anywhere at any time. Without `overlap`, the crossbar is
+    pipelined too, as in a relay.
     """
     shape = wire.HeaderShape(flit_bits=FLIT_BITS)
     geometry = Geometry(
@@ -57,7 +58,9 @@ def sender(
     )
     receiver, crossbar = (
         Receiver(shape, geometry),
-        Crossbar(geometry, cells=[cells], reach=[[0], [0]], cut_through=True),
+        Crossbar(
+            geometry, cells=[cells], reach=[[0], [0]], cut_through=True, pipelined=int(not overlap)
+        ),
     )
     unit = Sender(shape, geometry, overlap=overlap)
     h = Harness(receiver, crossbar, unit, stand_ins={Fifo: plain_fifo}, zeroed_memories=True)
