@@ -69,6 +69,6 @@ def growth() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", relayfab.InputWarning)
-    for table in (clocks, units, trees, growth):
+    for table in (clocks, trees, growth, units):
         if table.__name__ in (sys.argv[1:] or [table.__name__]):
             table()

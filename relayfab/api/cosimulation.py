@@ -1,12 +1,13 @@
 """`cosim`: the RTL in lockstep with the model."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack
 
 from relayfab.api.export import VerilogResult, write_modules
 from relayfab.api.hardware.edited import Edited, read_edited
+from relayfab.api.hardware.units import facts_of
 from relayfab.api.options import Fabric as AnyFabric
 from relayfab.api.options import File, SimulateOptions
 from relayfab.api.pictures import Pictures
@@ -30,6 +31,7 @@ from relayfab_sim.lockstep import Diverged, FabricLockstep, Mismatch
 from relayfab_sim.results import ResultMonitor
 from relayfab_sim.rtl import running
 from relayfab_sim.simulators import simulator_tool
+from relayfab_synth.bundle import write_bundle
 from relayfab_synth.verilog import to_verilog
 
 DEFAULT_SWITCH_TIME = "100ns"
@@ -107,6 +109,10 @@ def _in_lockstep(
         unit = multicast_for(run.parameters, run.parameters.dispatch_cells)
     elif edited and edited.top != top:
         raise InputError(f"--rtl holds {edited.top}, and this run needs {top}")
+    cables = run.fabric.cables if top == "relayfab_fabric" else None
+    facts = facts_of(top.removeprefix("relayfab_"), run.parameters, cables)
+    if edited and edited.links and edited.links != facts.get("links"):
+        raise InputError(f"{top} was written for another --topology or --link-latency")
     simulator_tool(simulator, progress)
     if out is None:
         waveform = cache_folder("waveforms") / f"mismatch-{run_id}.vcd"
@@ -115,7 +121,10 @@ def _in_lockstep(
         waveform = Path(out) / "mismatch.vcd"
 
     modules = edited.modules if edited else to_verilog(unit, top, progress)
-    written = None if out is None or edited else write_modules(modules, Path(out))
+    written = None
+    if out is not None and not edited:
+        written = write_modules(modules, Path(out))
+        written = replace(written, bundle=tuple(write_bundle(Path(out), unit, top, facts, None)))
     with running(unit, modules, simulator, progress, InputError if edited else CheckError) as rtl:
         lockstep = FabricLockstep(rtl, run.fabric, waveform, node or 0)
         monitor = ResultMonitor(rtl, node or 0)

@@ -8,7 +8,7 @@ from relayfab.api.hardware.units import unit_for
 from relayfab.api.options import Fabric, File, VerilogOptions
 from relayfab_model.files import make_folder, write_text
 from relayfab_model.progress import Progress, silent
-from relayfab_synth.bundle import write_bundle
+from relayfab_synth.bundle import set_edits_aside, write_bundle
 from relayfab_synth.verilog import to_verilog
 
 
@@ -53,5 +53,6 @@ def verilog(
 def write_modules(modules: dict[str, str], folder: Path) -> VerilogResult:
     top = next(iter(modules))
     path = folder / f"{top}.v"
+    set_edits_aside(folder, top)
     write_text(path, "\n".join(modules.values()))
     return VerilogResult(top=top, files=(path,), modules=len(modules))

@@ -1,9 +1,12 @@
 """Named sets of options. docs/synthesis.md has what each was measured to do."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.parameters import flag
 
 PRESETS: dict[str, dict[str, int | str]] = {
     "fpga": {
@@ -35,3 +38,24 @@ def with_preset(options: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(name, str) or name not in PRESETS:
         raise InputError(f"there is no preset {name!r}; there is {', '.join(PRESETS)}")
     return PRESETS[name] | given
+
+
+@contextmanager
+def naming_the_preset(options: Mapping[str, Any]) -> Iterator[None]:
+    """An error about a flag that the user never typed says where its value came from."""
+    preset = {
+        name: value for name, value in with_preset(options).items() if options.get(name) is None
+    }
+    try:
+        yield
+    except InputError as error:
+        blamed = [
+            f"{flag(name)} {value}"
+            for name, value in preset.items()
+            if re.search(rf"(--|relay's ){flag(name)[2:]}\b", str(error))
+        ]
+        if not blamed:
+            raise
+        raise InputError(
+            f"{error}; --preset {options['preset']} sets {', '.join(blamed)} unless you do"
+        ) from None

@@ -5,6 +5,7 @@ from typing import Unpack
 from relayfab.api.fitting import network_for
 from relayfab.api.options import Fabric, RunOptions, SimulateOptions, check_names
 from relayfab.api.pictures import Pictures
+from relayfab.api.presets import naming_the_preset
 from relayfab.api.runs.fixed import FixedRun
 from relayfab.api.runs.managed import ManagedRun
 from relayfab.api.runs.result import SimulationResult
@@ -28,7 +29,8 @@ def open_run(
     network = network_for(topology, options)
     options = options | {"switch_time": options.get("switch_time") or default_switch_time}
     kind = ManagedRun if network.needs_controllers else FixedRun
-    return kind(workload, network, options, payloads, progress)
+    with naming_the_preset(options):
+        return kind(workload, network, options, payloads, progress)
 
 
 def simulate(

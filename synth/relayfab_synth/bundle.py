@@ -1,5 +1,6 @@
 """What goes beside a unit's Verilog, so that the folder stands alone; and reading one back."""
 
+import hashlib
 import json
 import re
 from collections import defaultdict
@@ -10,7 +11,7 @@ from typing import Any
 
 from relayfab_hw.unit import Unit, verilog_ports
 from relayfab_model.files import make_folder, read_text, write_text
-from relayfab_model.spec.errors import InputError
+from relayfab_model.spec.errors import InputError, warn
 from relayfab_synth.testbench import bench_verilog
 
 FORMAT = "relayfab-bundle"
@@ -33,6 +34,7 @@ def write_bundle(
     if bench is None and vectors is not None:
         bench = bench_verilog(unit, top, f"{top}_vectors.txt")
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "top": top, **facts}
+    manifest["sha256"] = _digest(folder / f"{top}.v")
     texts = {
         f"{top}.f": f"// {_STAMP}\n{top}.v\n",
         f"{top}.core": _core(top, bench is not None, vectors is not None),
@@ -44,9 +46,23 @@ def write_bundle(
         texts[f"tb/{top}_tb.v"] = bench
     if vectors is not None:
         texts[f"tb/{top}_vectors.txt"] = vectors
+    for name in {f"tb/{top}_tb.v", f"tb/{top}_vectors.txt"} - texts.keys():
+        (folder / name).unlink(missing_ok=True)  # of other Verilog, which it would now fail
     for name, text in texts.items():
         write_text(folder / name, text)
     return [folder / name for name in texts]
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def set_edits_aside(folder: Path, top: str) -> None:
+    """Call before the Verilog is written again."""
+    path, digest = folder / f"{top}.v", read_facts(folder, top).get("sha256")
+    if digest and path.is_file() and _digest(path) != digest:
+        kept = path.replace(folder / f"{top}.v.edited-{_digest(path)[:8]}")
+        warn(f"{path} had been edited, and is kept as {kept.name}")
 
 
 def _core(top: str, with_bench: bool, with_vectors: bool) -> str:
@@ -122,5 +138,7 @@ def read_sources(folder: Path, top: str) -> dict[str, str]:
         names = re.sub(r"(?://|#).*", "", read_text(listing)).split()
     if options := [name for name in names if name.startswith(("+", "-"))]:
         raise InputError(f"{listing} may list only files, not {options[0]}")
+    if not any(Path(name).name == f"{top}.v" for name in names):
+        warn(f"{listing} does not list {top}.v, so that file is not checked")
     texts = [read_text(folder / name) for name in names]
     return {top: "\n".join(texts)}

@@ -85,6 +85,9 @@ def test_an_edited_copy_fails_its_testbench_and_cosim_names_the_port(relay):
     with pytest.raises(relayfab.InputError, match="iverilog failed"):
         cosim()
     manifest = relay.with_suffix(".json")
+    edit(manifest, '"degree": 2', '"degree": "2"')
+    with pytest.raises(relayfab.InputError, match="--degree must be a whole number"):
+        cosim()
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format_version": 2}))
     with pytest.raises(relayfab.InputError, match="format version 2"):
         cosim()
@@ -99,6 +102,19 @@ def test_cosim_takes_other_units_too(unit, options, tmp_path):
     relayfab.verilog(unit, tmp_path, testbench=False, **SMALL | options | own)
     result = relayfab.cosim(traffic(1), "ring:3", rtl=tmp_path, hidden=4, **links)
     assert (result.mismatches, result.simulation.parameters["flit_bits"]) == (0, 32)
+    if unit == "fabric":
+        with pytest.raises(relayfab.InputError, match="another --topology or --link-latency"):
+            relayfab.cosim(traffic(1), "ring:3", rtl=tmp_path, link_latency="9ns")
+
+
+def test_writing_again_keeps_an_edit_and_leaves_no_stale_bench(tmp_path):
+    path = relayfab.verilog("reducer", tmp_path, flit_bits=32).files[0]
+    edit(path, "^", "// mine\n")
+    with pytest.warns(relayfab.InputWarning, match="had been edited"):
+        relayfab.verilog("reducer", tmp_path, flit_bits=64, testbench=False)
+    relayfab.verilog("reducer", tmp_path, flit_bits=48, testbench=False)
+    assert [each.read_text()[:7] for each in tmp_path.glob("*.edited-*")] == ["// mine"]
+    assert list(tmp_path.glob("tb/*")) == []
 
 
 def test_vectors_that_are_cut_short_do_not_pass(tmp_path):

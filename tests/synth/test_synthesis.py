@@ -50,6 +50,7 @@ def test_what_overflows_the_device_is_named():
         ({"liberty": "absent.lib"}, "is not a file"),
         ({"liberty": __file__, "target": "ecp5"}, "needs --target gates"),
         ({"liberty": __file__, **REDUCER}, "cannot map to"),
+        ({"preset": "fpga", "flit_bits": 48}, "--preset fpga sets --chunk-bytes 1024 unless"),
         ({"preset": "asic"}, "no preset 'asic'; there is fpga"),
         ({"preset": "fpga", "cells": 30}, "--cells is not a parameter of the reducer"),
     ],

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from relayfab.api.options import relay_options
-from relayfab_model.spec.errors import InputError
-from relayfab_model.spec.parameters import LIMITS, flag
+from relayfab_model.spec.errors import InputError, warn
+from relayfab_model.spec.parameters import LIMITS, check, flag
 from relayfab_synth.bundle import read_facts, read_sources
 
 _WHOLE = ("relayfab_fabric", "relayfab_optical_fabric")
@@ -20,6 +20,7 @@ class Edited:
     modules: dict[str, str]
     parameters: dict[str, int]
     """What its manifest says that it was made with."""
+    links: Any
 
     @property
     def whole(self) -> bool:
@@ -38,14 +39,20 @@ class Edited:
 def read_edited(folder: Path, node: int | None) -> Edited:
     """Of several units in the folder, a fabric is taken unless a node is named."""
     tops = (*_WHOLE, *_OF_ONE_NODE) if node is None else _OF_ONE_NODE
-    top = next((top for top in tops if (folder / f"{top}.v").is_file()), None)
-    if top is None:
+    found = [top for top in tops if (folder / f"{top}.v").is_file()]
+    if not found:
         raise InputError(
             f"--rtl {folder} has none of {', '.join(f'{top}.v' for top in tops)}; "
             "the other units are checked by the testbench in their bundle"
         )
-    stated = read_facts(folder, top).get("parameters") or {}
+    top, facts = found[0], read_facts(folder, found[0])
+    if found[1:]:
+        advice = "; with --node, a relay is" * (top in _WHOLE)
+        warn(f"in {folder}, {top}.v is checked and {', '.join(found[1:])} is not{advice}")
+    if not (stated := facts.get("parameters") or {}):
+        warn(f"{folder} does not say how {top}.v was made, so the flags must")
     if not isinstance(stated, dict):
         raise InputError(f"{folder / top}.json is not the manifest that `verilog` writes")
     parameters = {name: value for name, value in stated.items() if name in LIMITS}
-    return Edited(top, read_sources(folder, top), parameters)
+    check(**parameters)
+    return Edited(top, read_sources(folder, top), parameters, facts.get("links"))

@@ -1,6 +1,6 @@
 """From a unit's name and options to its component, and to what goes with it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ from relayfab.api.options import (
     check_names,
     relay_options,
 )
-from relayfab.api.presets import with_preset
+from relayfab.api.presets import naming_the_preset, with_preset
 from relayfab_hw.link.parameters import link_parameters
 from relayfab_hw.node.node import Node
 from relayfab_hw.node.parameters import node_parameters
@@ -38,6 +38,7 @@ from relayfab_model.spec.parameters import (
     smallest_cells,
 )
 from relayfab_model.spec.tree_builder import BUILDER_LIMITS, builder_parameters
+from relayfab_model.spec.wiring import Cable
 from relayfab_synth.builder_bench import builder_bench
 from relayfab_synth.looped_bench import link_bench, node_bench
 from relayfab_synth.register_files import c_header, markdown
@@ -62,7 +63,17 @@ class Chosen:
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {"unit": self.name, "parameters": self.parameters and asdict(self.parameters)}
+        cables = self.topology and self.topology.cables(self.parameters.flit_bits)
+        return facts_of(self.name, self.parameters, cables)
+
+
+def facts_of(unit: str, parameters: Any, cables: Sequence[Cable] | None) -> dict[str, Any]:
+    """For a manifest. A link is its two ends, as node and port, and its latency in cycles."""
+    facts = {"unit": unit, "parameters": parameters and asdict(parameters)}
+    if cables:
+        links = ([*each.ends[0], *each.ends[1], each.latency_cycles] for each in cables)
+        facts["links"] = [" ".join(map(str, link)) for link in links]
+    return facts
 
 
 def unit_for(unit: str, topology: Fabric | None, options: Mapping[str, Any]) -> Chosen:
@@ -75,7 +86,8 @@ def unit_for(unit: str, topology: Fabric | None, options: Mapping[str, Any]) -> 
     choose, accepted = _UNITS[unit]
     for name in sorted(given.keys() - accepted):
         raise InputError(f"{flag(name)} is not a parameter of the {unit}")
-    return choose(**given)
+    with naming_the_preset(given):
+        return choose(**given)
 
 
 def _part_of_a_relay(unit: str, **given: Any) -> Chosen:
