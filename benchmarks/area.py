@@ -31,9 +31,10 @@ def counts(*values: float | None) -> list[str]:
 
 def clocks() -> None:
     heading("Unit", "LUTs", "Flip-flops", "Block RAMs", "MHz")
-    for unit, options in (("reducer", {}), ("reducer", FPGA), ("multicast", FPGA), ("relay", FPGA)):
+    placed = [(unit, UNITS[unit]) for unit in ("relay", "multicast", "reducer", "ocs")]
+    for unit, options in (*placed, ("reducer", {})):
         found = relayfab.synth(unit, **options)
-        name = f"`{unit}{' --preset fpga' * bool(options)}`"
+        name = f"`{unit}{' --preset fpga' * (options == FPGA)}`"
         row([name, *counts(found.luts, found.flip_flops, found.block_rams, found.fmax_mhz)])
 
 

@@ -83,6 +83,8 @@ def fpga(traces: list[str]) -> None:
     heading("Traffic", "`--preset fpga`")
     for trace in traces:
         row([Path(trace).stem, both(shares(trace, "expander:16,degree=4", preset="fpga"))])
+    roomy = shares("uniform", "expander:16,degree=4", preset="fpga", lanes=4, reducers=7, cells=40)
+    row(["uniform, with 4 lanes, 7 reducers and 40 cells", both(roomy)])
 
 
 if __name__ == "__main__":

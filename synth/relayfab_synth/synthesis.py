@@ -50,6 +50,7 @@ class Program(NamedTuple):
 @dataclass(frozen=True)
 class Area:
     luts: int | None
+    """With those that carry chains and small RAMs take up."""
     flip_flops: int | None
     block_rams: int | None
     """Of 18 kbit."""

@@ -19,27 +19,16 @@ from relayfab_model.spec.errors import InputError, warn
 from relayfab_model.spec.parameters import check_range
 from relayfab_sim.tools import require_tool
 from relayfab_synth import timing
-from relayfab_synth.synthesis import SOURCE, TARGETS, Program, synthesise
+from relayfab_synth.synthesis import SOURCE, TARGETS, Area, Program, synthesise
 from relayfab_synth.verilog import to_verilog
 
 
 @dataclass(frozen=True, kw_only=True)
-class SynthResult:
+class SynthResult(Area):
     """A figure that the target does not give is None."""
 
     top: str
     target: str
-    luts: int | None
-    """With those that carry chains and small RAMs take up."""
-    flip_flops: int | None
-    block_rams: int | None
-    """Of 18 kbit."""
-    multipliers: int | None
-    gates: int | None
-    ram_bits: int
-    area: float | None
-    """In the unit of the `liberty` file, without memories."""
-    cells: dict[str, int]
     fits: bool | None = None
     """An ECP5-85."""
     fmax_mhz: float | None = None
