@@ -26,7 +26,7 @@ _ROUTING: dict[str, Any] = {
 }
 _RUN: dict[str, Any] = {
     **dict.fromkeys([*LIMITS, "hidden", "window", "intermediate"], int),
-    **dict.fromkeys(["dispatch_format", "memory_rate", "switch_time"], str),
+    **dict.fromkeys(["dispatch_format", "memory_rate", "switch_time", "preset"], str),
     **dict.fromkeys(["tflops", "stall"], float),
     "regroup": list[str],
 }
