@@ -31,10 +31,10 @@ def counts(*values: float | None) -> list[str]:
 
 def clocks() -> None:
     heading("Unit", "LUTs", "Flip-flops", "Block RAMs", "MHz")
-    placed = [(unit, UNITS[unit]) for unit in ("relay", "multicast", "reducer", "ocs")]
+    placed = [(unit, UNITS[unit]) for unit in reversed(UNITS)]
     for unit, options in (*placed, ("reducer", {})):
-        found = relayfab.synth(unit, **options)
-        name = f"`{unit}{' --preset fpga' * (options == FPGA)}`"
+        found = relayfab.synth(unit, place=unit != "node", **options)
+        name = f"`{unit}{' --preset fpga' * ('preset' in options)}`"
         row([name, *counts(found.luts, found.flip_flops, found.block_rams, found.fmax_mhz)])
 
 
