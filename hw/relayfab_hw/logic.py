@@ -106,10 +106,6 @@ def in_turn(m: Module, name: str, requests: Value, taken: Value) -> Signal:
     return named(m, name, first[:count] | first[count:])
 
 
-def next_in_turn(m: Module, name: str, requests: Value, taken: Value) -> Signal:
-    return index_of(m, name, in_turn(m, f"{name}_mask", requests, taken))
-
-
 def stepped(count: Value, *, up: Value, down: Value) -> Value:
     """`count + up - down`, with the sums ready before `up` and `down` are."""
     return Mux(up == down, count, Mux(up, count + 1, count - 1))

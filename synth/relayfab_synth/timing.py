@@ -11,7 +11,6 @@ from typing import Any
 from relayfab_model.spec.errors import CheckError
 from relayfab_synth.synthesis import NETLIST, Area, Program, run
 
-DEVICE = "LFE5U-85F, speed grade 8"
 CAPACITY = {"luts": 83640, "flip_flops": 83640, "block_rams": 208, "multipliers": 156}
 _AIM_MHZ = 100
 _REGISTERED = "registered.json"

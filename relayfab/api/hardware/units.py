@@ -32,7 +32,6 @@ from relayfab_model.spec.errors import InputError
 from relayfab_model.spec.optical import ocs_parameters
 from relayfab_model.spec.parameters import (
     LIMITS,
-    RelayParameters,
     flag,
     relay_parameters,
     smallest_cells,
@@ -97,12 +96,13 @@ def _part_of_a_relay(unit: str, **given: Any) -> Chosen:
 def _multicast(**given: Any) -> Chosen:
     """Its `cells` are a relay's dispatch cells, so its twin is in the least relay that has them."""
     component, cells = hw.multicast(**given), given.pop("cells", None)
-    relay: RelayParameters | None = relay_parameters(**relay_options(given))
-    if relay and cells is not None:
-        totals = range(smallest_cells(relay.depth_limit), LIMITS["cells"][1] + 1)
-        relays = [replace(relay, cells=total) for total in totals]
-        relay = next((each for each in relays if each.dispatch_cells == cells), None)
-    return Chosen("multicast", component, relay)
+    relay = relay_parameters(**relay_options(given))
+    if cells is None:
+        return Chosen("multicast", component, relay)
+    totals = range(smallest_cells(relay.depth_limit), LIMITS["cells"][1] + 1)
+    relays = (replace(relay, cells=total) for total in totals)
+    twin = next((each for each in relays if each.dispatch_cells == cells), None)
+    return Chosen("multicast", component, twin)
 
 
 def _fabric(topology: Fabric | None = None, **given: Any) -> Chosen:

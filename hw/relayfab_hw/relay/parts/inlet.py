@@ -1,6 +1,6 @@
 """Takes packets that carry a tree, and holds each header until its cell is released."""
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -152,7 +152,7 @@ class Inlets(Unit):
         asked, stage = Signal.like(self.wanted), self._pipelined
         with m.If(self.look_up):
             m.d.sync += asked.eq(self.wanted)
-        reading, place = (Const(1), asked) if stage else (self.look_up, self.wanted)
+        place = asked if stage else self.wanted
         for port, inlet in enumerate(inlets):
             m.submodules[f"inlet_{port}"] = inlet
             wiring.connect(m, wiring.flipped(self.flits[port]), inlet.flits)
@@ -160,7 +160,7 @@ class Inlets(Unit):
                 wiring.connect(m, inlet.write, wiring.flipped(self.write[port]))
             m.d.comb += [
                 inlet.arrival.ready.eq(self.arrival.ready & turn[port]),
-                inlet.look_up.eq(reading if stage else reading & (place.buffer == port)),
+                inlet.look_up.eq(1 if stage else self.look_up & (place.buffer == port)),
                 inlet.look_up_cell.eq(place.cell),
                 inlet.release.eq(self.release[port]),
             ]
