@@ -1,10 +1,13 @@
 """Combinational building blocks, as trees, so that their depth grows with the log of their size."""
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import memory
+
+MACRO_WORDS = 32
+"""A memory of so many words or more has a registered read, so that it can be a macro."""
 
 
 def index_bits(count: int) -> int:
@@ -118,6 +121,18 @@ def delayed(m: Module, name: str, value: Value, cycles: int, *, reset: bool = Tr
         m.d.sync += register.eq(value)
         value = register
     return value
+
+
+def stage(
+    m: Module, name: str, before: Mapping[str, Value] | None = None, kept: str = "", /, **new: Value
+) -> dict[str, Value]:
+    """A stage's registers, with no reset: `new` ones, and those `kept` from the stage `before`."""
+    values = {field: before[field] for field in kept.split() if before} | new
+    registers: dict[str, Value] = {}
+    for field, value in values.items():
+        registers[field] = Signal(max(1, len(value)), name=f"{name}_{field}", reset_less=True)
+        m.d.sync += registers[field].eq(value)
+    return registers
 
 
 def counted(m: Module, name: str, events: Value, bits: int) -> Value:

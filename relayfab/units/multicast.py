@@ -4,13 +4,14 @@ from relayfab.units.unit import Design, UnitSettings
 from relayfab_hw.relay.relay import multicast_for
 from relayfab_model.errors import InputError, Key, warn
 from relayfab_model.progress import Progress
+from relayfab_model.relay.settings import LinkSpeedSettings
 from relayfab_model.settings import like
-from relayfab_model.spec.parameters import MAX_CELLS, RelayParameters, RelaySettings, smallest_cells
-from relayfab_model.spec.presets import PresetSettings
+from relayfab_model.spec.parameters import RelaySettings
+from relayfab_model.spec.sizing import MAX_CELLS, smallest_cells
 from relayfab_synth.bundle import Testbench
 
 
-class MulticastUnit(UnitSettings, PresetSettings):
+class MulticastUnit(UnitSettings, LinkSpeedSettings):
     """The dispatch half of a relay, with its buffers."""
 
     degree: int = like(RelaySettings, "degree", shown=None)
@@ -23,19 +24,19 @@ class MulticastUnit(UnitSettings, PresetSettings):
         help="The dispatch cells of each link and each lane. It needs the depth limit.",
         shown="a relay's share for dispatch",
     )
-    depth_limit: int = like(RelaySettings, "depth_limit", shown=None)
+    depth_limit: int = like(RelaySettings, "depth_limit")
     tree_nodes: int = like(RelaySettings, "tree_nodes", shown=None)
     max_pairs: int = like(RelaySettings, "max_pairs", shown=None)
     lanes: int = like(RelaySettings, "lanes")
     banks: int = like(RelaySettings, "banks")
     memory_latency: int = like(RelaySettings, "memory_latency")
-    pipelined: int = like(RelaySettings, "pipelined")
+    ecc: int = like(RelaySettings, "ecc")
     shallow_first: int = like(RelaySettings, "shallow_first")
 
     def design(self) -> Design:
         """Its twin is in the least relay that has so many dispatch cells."""
         cells = self.given.get("cells")
-        relay = self.but(cells=None).to(RelayParameters)
+        relay = self.but(cells=None).relay_parameters()
         if cells is None:
             return Design(multicast_for(relay, relay.dispatch_cells), relay)
         if cells < relay.depth_limit:
@@ -45,7 +46,7 @@ class MulticastUnit(UnitSettings, PresetSettings):
                 "one for each depth",
             )
         totals = range(smallest_cells(relay.depth_limit), MAX_CELLS + 1)
-        relays = (relay.but(cells=total) for total in totals)
+        relays = (relay.but(cells=total, batches=1) for total in totals)
         twin = next((each for each in relays if each.dispatch_cells == cells), None)
         return Design(multicast_for(relay, cells), twin)
 

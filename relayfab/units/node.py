@@ -9,6 +9,7 @@ from relayfab_hw.node.node import Node
 from relayfab_hw.node.parameters import node_parameters
 from relayfab_model.io.files import write_text
 from relayfab_model.progress import Progress
+from relayfab_model.relay.settings import LinkSpeedSettings
 from relayfab_model.settings import like
 from relayfab_model.spec.parameters import RelaySettings
 from relayfab_sim.testbenches.looped import node_bench
@@ -16,7 +17,7 @@ from relayfab_synth.bundle import Testbench
 from relayfab_synth.register_files import c_header, markdown
 
 
-class NodeUnit(UnitSettings, RelaySettings, FittedBuilderSettings):
+class NodeUnit(UnitSettings, RelaySettings, FittedBuilderSettings, LinkSpeedSettings):
     """A relay, a tree builder, a port map and link adapters, behind AXI."""
 
     frame_flits: int = like(LinkParameters, "frame_flits")

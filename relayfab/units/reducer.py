@@ -3,13 +3,13 @@
 from relayfab.units.unit import Design, UnitSettings
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_model.progress import Progress
+from relayfab_model.relay.settings import LinkSpeedSettings
 from relayfab_model.settings import like
-from relayfab_model.spec.parameters import RelayParameters, RelaySettings
-from relayfab_model.spec.presets import PresetSettings
+from relayfab_model.spec.parameters import RelaySettings
 from relayfab_synth.bundle import Testbench
 
 
-class ReducerUnit(UnitSettings, PresetSettings):
+class ReducerUnit(UnitSettings, LinkSpeedSettings):
     """Sums its operands in FP32, and gives one result."""
 
     flit_bits: int = like(RelaySettings, "flit_bits")
@@ -18,7 +18,7 @@ class ReducerUnit(UnitSettings, PresetSettings):
     partial_bits: int = like(RelaySettings, "partial_bits")
 
     def design(self) -> Design:
-        relay = self.to(RelayParameters)
+        relay = self.relay_parameters()
         reducer = Reducer(
             flit_bits=relay.flit_bits,
             chunk_flits=relay.chunk_flits,

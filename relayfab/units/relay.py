@@ -3,16 +3,15 @@
 from relayfab.units.unit import Design, UnitSettings
 from relayfab_hw.relay.relay import Relay
 from relayfab_model.progress import Progress
-from relayfab_model.relay.settings import PresetRelaySettings
-from relayfab_model.spec.parameters import RelayParameters
+from relayfab_model.relay.settings import LinkSpeedSettings, PresetRelaySettings
 from relayfab_synth.bundle import Testbench
 
 
-class RelayUnit(UnitSettings, PresetRelaySettings):
+class RelayUnit(UnitSettings, PresetRelaySettings, LinkSpeedSettings):
     """A multicast unit and a combiner with a pool of reducers, which share the links."""
 
     def design(self) -> Design:
-        parameters = self.to(RelayParameters)
+        parameters = self.relay_parameters()
         return Design(Relay(parameters), parameters)
 
     def bench(self, design: Design, top: str, progress: Progress) -> Testbench:

@@ -51,6 +51,11 @@ def read_edited(folder: Path, node: int | None) -> Edited:
         warn(f"{folder} does not say how {top}.v was made, so the settings must")
     if not isinstance(stated, dict):
         raise InputError(f"{folder / top}.json is not the manifest that `verilog` writes")
+    if "pipelined" in stated:
+        raise InputError(
+            f"{top}.v has the pipeline of an earlier release, whose cycles this model does not "
+            "have; its own testbench still checks it, and `verilog` writes the present design"
+        )
     parameters = {name: value for name, value in stated.items() if name in RelaySettings.declared()}
     modules = read_sources(folder, top)
     if top != "relayfab_multicast" and "loads_in_valid" not in modules[top]:

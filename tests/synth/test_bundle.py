@@ -30,7 +30,7 @@ def edit(path, old, new):
     [
         ("reducer", {"flit_bits": 32}),
         ("multicast", SMALL | {"degree": 3, "cells": 5, "tree_nodes": 2}),
-        ("relay", RELAY | {"pipelined": 1, "load_counts": 6}),
+        ("relay", RELAY | {"ecc": 1, "load_counts": 6}),
         ("fabric", SMALL | {"topology": "mesh:3", "link_latency": "1ns"}),
         ("ocs", {"degree": 1, "flit_bits": 32, "levels": 1}),
     ],

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from relayfab_hw.link.parameters import LinkParameters
 from relayfab_model.errors import InputError, Key
+from relayfab_model.relay.settings import LinkSpeedSettings
 from relayfab_model.settings import Settings
 from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.spec.tree_builder import BuilderParameters
@@ -16,9 +17,9 @@ class NodeParameters:
     link: LinkParameters
 
 
-def node_parameters(chosen: Settings) -> NodeParameters:
+def node_parameters(chosen: LinkSpeedSettings) -> NodeParameters:
     """The builder and the link adapters take from the relay what they share with it."""
-    relay = chosen.to(RelayParameters)
+    relay = chosen.relay_parameters()
 
     def shared(part: type[Settings]) -> dict[str, int]:
         return {name: getattr(relay, name) for name in part.declared().keys() & relay.declared()}

@@ -9,6 +9,7 @@ from relayfab_hw.relay.combine.combiner import Combiner
 from relayfab_hw.relay.dispatch.multicast import Multicast
 from relayfab_hw.relay.loads.summer import Summer
 from relayfab_hw.relay.parts.bus import flit_stream
+from relayfab_hw.relay.parts.flips import flip_counters
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import RelayParameters
@@ -52,6 +53,7 @@ def node_members(parameters: RelayParameters) -> dict[str, wiring.Member]:
         **{name: Out(flits).array(parameters.lanes) for name in wire.HOST_OUTPUTS},
         "stale": Out(wire.COUNTER_BITS),
         "malformed": Out(wire.COUNTER_BITS),
+        **flip_counters(parameters.ecc),
         **load_members(parameters),
     }
 
@@ -71,7 +73,7 @@ def multicast_for(
         depth_limit=parameters.depth_limit,
         banks=parameters.banks,
         memory_latency=parameters.memory_latency,
-        pipelined=parameters.pipelined,
+        ecc=parameters.ecc,
         shallow_first=parameters.shallow_first,
         observed=observed,
     )
@@ -127,6 +129,8 @@ class Relay(Unit):
             self.stale.eq(total(unit.stale for unit in units)),
             self.malformed.eq(total(unit.malformed for unit in units)),
         ]
+        for name in flip_counters(self._parameters.ecc):
+            m.d.comb += getattr(self, name).eq(getattr(multicast, name) + getattr(combiner, name))
         channels = [
             (wire.Channel.COLLECT, collect_in, collect_out, self.collect, self.request),
             (wire.Channel.PARTIAL, combiner.into, combiner.out, self.reply, self.result),

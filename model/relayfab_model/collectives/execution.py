@@ -19,12 +19,8 @@ from relayfab_model.relay.host.formats import Values, from_bf16, to_bf16
 from relayfab_model.relay.observer import COMPILING, UNOBSERVED, Observer
 from relayfab_model.relay.paced import PacedExchange
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import (
-    DEFAULT_CHUNK_BYTES,
-    RelayParameters,
-    RelaySettings,
-    checking_cycles,
-)
+from relayfab_model.spec.parameters import RelayParameters, RelaySettings
+from relayfab_model.spec.sizing import chunk_bytes_for, flit_bits_for
 from relayfab_model.topology.graph import Topology
 
 _BYTES_A_VALUE = 2
@@ -150,7 +146,7 @@ class CollectiveRun:
         relay, forest = self.parameters, next(iter(schedule.forests.values()))
         # A header holds a subtree, whose mean size is the mean depth.
         header = replace(relay.header, tree_nodes=schedule.height).flits
-        idle = 1 + 2 * checking_cycles(relay.pipelined)
+        idle = 1
         cycles = wire.flits_for(self._hidden * wire.VALUE_BITS, relay.flit_bits) + header + idle
         links = 8 * float(forest.gbytes_per_s) / self._topology.rates_gbits_per_s[-1]
         slack = _UNEVEN_SLACK if relay.shallow_first and not self._topology.is_even else 1
@@ -165,8 +161,9 @@ class CollectiveRun:
 def _spanning_relay(topology: Topology, height: int, settings: RelaySettings) -> RelayParameters:
     """Spanning trees keep every link busy at once, which asks more of a relay than tokens do."""
     degree, depth_limit = topology.ports, max(height, topology.diameter)
-    chunk_bits = 8 * settings.chosen(RelaySettings).get("chunk_bytes", DEFAULT_CHUNK_BYTES)
-    in_flight = max(link.latency_ns * link.gbits_per_s for link in topology.links) / chunk_bits
+    link, chosen = topology.link_speed, settings.chosen(RelaySettings)
+    usual = chunk_bytes_for(link, chosen.get("flit_bits", flit_bits_for(link)))
+    in_flight = link.bits_in_flight / (8 * chosen.get("chunk_bytes", usual))
     fitted = {
         "depth_limit": depth_limit,
         "tree_nodes": topology.nodes,

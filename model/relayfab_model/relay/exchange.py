@@ -13,6 +13,7 @@ from relayfab_model.progress import Progress, silent
 from relayfab_model.relay.fabric import Fabric
 from relayfab_model.relay.history import Phase
 from relayfab_model.relay.host.formats import BF16, SUM_FORMATS, Format, Payload, from_bf16, to_bf16
+from relayfab_model.relay.host.host import PACE_BITS
 from relayfab_model.relay.host.loading import load_hosts
 from relayfab_model.relay.host.memory import HostMemory
 from relayfab_model.relay.host.planner import STARTING
@@ -21,7 +22,6 @@ from relayfab_model.relay.waiting import who_waits
 from relayfab_model.routing.load_tree import load_tree
 from relayfab_model.routing.trees import Trees
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import checking_cycles
 from relayfab_model.topology.graph import Topology
 from relayfab_model.workload.batch import Batch
 
@@ -29,6 +29,7 @@ Driver = Callable[[HostMemory, int], int]
 """Runs the fabric a little further towards so many packets, and says how many have come."""
 
 CYCLES_BETWEEN_CHECKS = 4096
+LEAD = 1
 _VALUES_AT_ONCE = 1 << 24
 
 
@@ -91,6 +92,7 @@ class Exchange:
         self._hosts = columns(fabric.nodes)["host"]
         self._phase, self._arrivals, self._start = "dispatch", self.memory.delivered, fabric.cycle
         self._sums_due = self.loaded.rounds.planners["sums_due"]
+        self.peak_tokens = self.loaded.rounds.peak_tokens
         self._rest_cycles = self.loaded.rounds.longest_cycles
         """How long the hosts may choose to send nothing."""
         deliveries = self.loaded.first_delivery
@@ -168,6 +170,22 @@ class Exchange:
         self._start = self.fabric.cycle
         self._give_messages(self.loaded.first_result)
         self._tell_hosts(to_collect=self._chunks, window_left=window, received=0)
+        self._pace_collects()
+
+    def _pace_collects(self) -> None:
+        """Evenly over the time that the busiest link is known to need, and a round trip early.
+
+        Trees that fill every link do so only while all sources keep step.
+        """
+        relay, memory = self.fabric.parameters, self.memory
+        cycles = self.peak_tokens * (memory.token_flits + 2 * memory.chunks)
+        periods = (cycles * (1 << PACE_BITS) / np.maximum(1, self._chunks)).astype(np.int64)
+        lead = relay.depth_limit * (2 * self.fabric.longest_delay + relay.chunk_flits)
+        lead = int(lead * LEAD)
+        self._tell_hosts(
+            collect_period=periods, collect_due=self._start - lead << PACE_BITS, on_spare_lane=0
+        )
+        self._rest_cycles = max(self._rest_cycles, int(periods.max()) >> PACE_BITS)
 
     def dispatch(self) -> int:
         """Returns the cycles until the last host has its last chunk, and its last sum of loads."""
@@ -277,7 +295,7 @@ class Exchange:
             self._progress(f"layer {self.batch.layer}: {self._phase}", received, packets)
             # Longer than a flit in flight, a stall, and a round of every waiting COLLECT together.
             relay = fabric.parameters
-            retries = relay.ports * relay.cells * (1 + checking_cycles(relay.pipelined))
+            retries = relay.ports * relay.cells
             patience = 4 * fabric.longest_delay + 1024 + 4 * retries + self._rest_cycles
             moved = max(self._start, int(columns(fabric.nodes)["moved_cycle"][self.node_map].max()))
             if fabric.cycle - moved > patience:

@@ -42,7 +42,9 @@ def relay_for(
     if in_rounds:
         nodes = max(len(group) for each in topologies for group in each.groups)
         chosen.setdefault("load_counts", nodes * degree)
-    parameters = RelayParameters(**chosen | {"depth_limit": depth_limit})
+    parameters = RelayParameters.for_links(
+        first.link_speed, **chosen | {"depth_limit": depth_limit}
+    )
     if parameters.tree_nodes <= widest.diameter:
         raise InputError(
             Key("tree_nodes"),

@@ -40,6 +40,9 @@ class ControlSample(Record):
     load_children: int
     stale: int
     malformed: int
+    corrected: int
+    uncorrectable: int
+    """The model flips no bits, so these two stay at zero."""
 
 
 class Probe(NamedTuple):

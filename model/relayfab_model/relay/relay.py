@@ -24,8 +24,8 @@ from relayfab_model.relay.loads.summer import (
     summer_work,
 )
 from relayfab_model.relay.parts.bus import Bus
+from relayfab_model.relay.parts.control import Control
 from relayfab_model.relay.parts.ram import Ram, RamPlan
-from relayfab_model.relay.parts.splitter import Control
 from relayfab_model.spec.parameters import RelayParameters
 
 
@@ -104,13 +104,10 @@ def share_links(relay: Relay) -> None:
 @hot
 def step_relay(relay: Relay, ram: Ram, cycle: int) -> None:
     control = relay.control
-    if not relay.multicast.pipelined:
-        control.judged_epoch, control.judged_enable = control.epoch, control.enable
     if relay.summer.host:
         step_summer(relay.summer, control, relay.combiner.collector.out, ram)
     step_multicast(relay.multicast, control, ram, cycle)
     step_combiner(relay.combiner, control, ram, cycle)
-    control.judged_epoch, control.judged_enable = control.epoch, control.enable
 
 
 @hot

@@ -1,8 +1,11 @@
 """What a user says about a run of the relays, whatever they carry."""
 
-from relayfab_model.settings import Settings, setting
+from relayfab_model.io import units
+from relayfab_model.settings import Settings, like, setting
 from relayfab_model.spec.parameters import RelayParameters, RelaySettings
 from relayfab_model.spec.presets import PresetSettings
+from relayfab_model.spec.sizing import LinkSpeed
+from relayfab_model.topology.settings import LinkSettings
 
 _WINDOW_PER_CELL = 4
 """Near the best window of every policy; docs/results/line-rate.md has the sweep."""
@@ -10,6 +13,17 @@ _WINDOW_PER_CELL = 4
 
 class PresetRelaySettings(RelaySettings, PresetSettings):
     """The relay"""
+
+
+class LinkSpeedSettings(PresetSettings):
+    """The links that it is for"""
+
+    link_rate: str = like(LinkSettings, "link_rate", help="The width and the buffers follow it.")
+    link_latency: str = like(LinkSettings, "link_latency", help="The buffers follow it.")
+
+    def relay_parameters(self) -> RelayParameters:
+        link = LinkSpeed(units.gbits_per_s(self.link_rate), units.latency_ns(self.link_latency))
+        return RelayParameters.for_links(link, **self.chosen(RelaySettings))
 
 
 class FormatSettings(Settings):

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from relayfab_model.relay.combine.collector import NONE, operand_ports
+from relayfab_model.relay.combine.collector import job_field, level_of, operand_ports
 from relayfab_model.relay.combine.landing import AWAITED
 from relayfab_model.relay.cycle_loop import Node
 from relayfab_model.relay.fabric import Fabric
 from relayfab_model.relay.parts.cell_pool import has_cell
-from relayfab_model.relay.parts.header import get
-from relayfab_model.relay.parts.inlet import header_of
+from relayfab_model.relay.parts.control import NONE
 from relayfab_model.relay.parts.ram import Ram
 from relayfab_model.spec import wire
 
@@ -93,9 +92,9 @@ def _blocked_collects(node: Node, ram: Ram) -> Iterator[tuple[int, Any]]:
     retries = collector.retries
     places = ((retries.head + place) % retries.capacity for place in range(retries.count))
     jobs = [int(ram.tables[retries.items + place]) for place in places]
-    for job in jobs + [collector.job] * int(collector.job != NONE and not collector.unnamed):
-        depth = get(ram.flits, header_of(collector.inlets, ram, job), wire.DEPTH)
+    for job in jobs + ([] if collector.seeking == NONE else [collector.seeking]):
+        depth, level = job_field(collector, ram, job, wire.DEPTH), level_of(collector, ram, job)
         for port in range(collector.ports):
             wanted = operand_ports(collector, ram, job) >> port & 1
-            if wanted and not has_cell(landings.at[port].pool, ram.tables, depth):
+            if wanted and not has_cell(landings.at[port].pool, ram.tables, level):
                 yield port, depth

@@ -5,7 +5,7 @@ import numpy as np
 from relayfab_model.errors import InputError, Key
 from relayfab_model.settings import check_range
 from relayfab_model.spec import wire
-from relayfab_model.spec.tree_rule import DEPTH_SLACK
+from relayfab_model.spec.sizing import depth_slack_for
 from relayfab_model.topology.graph import Topology
 
 RELAYING_SLACK = 14
@@ -15,7 +15,7 @@ RELAYING_SLACK = 14
 def depth_limit_for(topology: Topology, chosen: int | None = None) -> int:
     if chosen is None:
         longest_path = max(map(len, topology.groups)) - 1
-        slack = RELAYING_SLACK if topology.restricts_trees else DEPTH_SLACK
+        slack = RELAYING_SLACK if topology.restricts_trees else depth_slack_for(topology.link_speed)
         roomy = min(topology.diameter + slack, longest_path, wire.DEPTH.largest)
         return max(1, topology.diameter, roomy)
     check_range("depth_limit", chosen, 1, topology.nodes + wire.DEPTH.largest)

@@ -8,7 +8,6 @@ from relayfab_model.network.settings import FailureSettings, NetworkSettings
 from relayfab_model.routing.policies import DEFAULT_POLICY, POLICIES, PolicyChoice
 from relayfab_model.settings import MAX_SEED, File, Settings, Use, like, setting
 from relayfab_model.spec.rounds import MAX_ROUNDS
-from relayfab_model.spec.tree_rule import DEPTH_SLACK
 from relayfab_model.workload.settings import TrafficSettings
 
 if TYPE_CHECKING:
@@ -66,7 +65,7 @@ class StudySettings(RoutingSettings, NetworkSettings):
     depth_limit: int | None = setting(
         None,
         "The deepest tree.",
-        shown=f"the diameter + {DEPTH_SLACK}, or more where switches only forward",
+        shown="the diameter + 5 at 100 Gb/s, + 2 at 800, or more where switches only forward",
     )
     hidden: int | None = setting(
         None,

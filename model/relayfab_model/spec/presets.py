@@ -21,7 +21,7 @@ PRESETS: dict[str, dict[str, int | str]] = {
         "memory_latency": 4,
         "adder_latency": 8,
         "hop_latency": 1,
-        "pipelined": 1,
+        "batches": 1,
         "link_rate": "6.4Gb/s",
         "link_latency": "500ns",
     }

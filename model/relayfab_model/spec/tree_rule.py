@@ -14,8 +14,6 @@ LONE_BRANCH = 102
 
 FULL_RATE = 256
 """The capacity of the fastest link."""
-DEPTH_SLACK = 5
-"""The default depth limit is the diameter plus this."""
 
 HASH_SOURCE, HASH_TOKEN, HASH_LINK = 0x2C1B_3C6D, 0x297A_2D39, 0x1B87_3593
 HASH_FIRST, HASH_SECOND = 0x21F0_AAAD, 0x735A_2D97

@@ -29,6 +29,8 @@ TOKEN = Field(64, 20)
 COPY = Field(84, 6)
 CHUNK = Field(90, 10)
 FIXED_BITS = 100
+BATCH = Field(83, 1)
+"""The top bit of TOKEN: it tells apart two batches that are in flight together."""
 
 HEADER_FIELDS = {
     "epoch": EPOCH,

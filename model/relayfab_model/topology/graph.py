@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from relayfab_model.errors import InputError
 from relayfab_model.io.units import exact_gbytes_per_s
 from relayfab_model.spec import wire
+from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_model.spec.tree_rule import FULL_RATE
 from relayfab_model.spec.wiring import FULL_PACE, MAX_LATENCY_CYCLES, Cable, End
 from relayfab_model.topology.settings import DEFAULT_GBITS_PER_S, DEFAULT_LATENCY_NS
@@ -235,6 +236,12 @@ class Topology:
     @cached_property
     def rates_gbits_per_s(self) -> list[float]:
         return sorted({link.gbits_per_s for link in self.links}) or [DEFAULT_GBITS_PER_S]
+
+    @cached_property
+    def link_speed(self) -> LinkSpeed:
+        """The fastest link's rate, and the latency at which it would hold what the fullest does."""
+        most = max((link.latency_ns * link.gbits_per_s for link in self.links), default=0)
+        return LinkSpeed(self.full_rate, most / self.full_rate)
 
     def cables(self, flit_bits: int) -> list[Cable]:
         """The fastest link moves a flit a cycle, so its rate and the flit width fix the clock."""

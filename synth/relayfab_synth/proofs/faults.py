@@ -5,10 +5,10 @@ from amaranth import Mux
 from relayfab_hw.optical.controller import Controller
 from relayfab_hw.relay.combine.landing import Landing
 from relayfab_hw.relay.combine.reducer import Reducer
-from relayfab_hw.relay.dispatch.depth_queues import DepthQueues
 from relayfab_hw.relay.loads.summer import Summer
 from relayfab_hw.relay.parts.cell_pool import CellPool
 from relayfab_hw.relay.parts.crossbar import Crossbar
+from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_hw.relay.parts.inlet import Inlet
 from relayfab_hw.relay.parts.receiver import Receiver

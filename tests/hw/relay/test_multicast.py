@@ -1,4 +1,3 @@
-import pytest
 from support.benches import simulated
 from support.runs import TINY, first_exchange, kite, open_run, traffic
 
@@ -15,9 +14,8 @@ def test_it_matches_its_twin_inside_a_stalling_fabric(simulator, tmp_path):
     assert lockstep.cycles == cycles > 1000
 
 
-@pytest.mark.parametrize("pipelined", [0, 1])
-def test_the_unicast_baseline_carries_paths_as_it_does(pipelined, tmp_path):
-    options = TINY | {"policy": "minhop", "tree_nodes": 4, "pipelined": pipelined}
+def test_the_unicast_baseline_carries_paths_as_it_does(tmp_path):
+    options = TINY | {"policy": "minhop", "tree_nodes": 4}
     run = open_run(traffic(4), kite(), stall=0.2, **options)
     unit = multicast_for(run.parameters, run.parameters.dispatch_cells, kind=Unicast)
     with simulated(unit, "icarus") as rtl:

@@ -12,14 +12,15 @@ from relayfab_synth.verilog import to_verilog
 
 ONES = {"lanes": 1, "banks": 1, "reducers": 1, "sum_cells": 1, "flit_bits": 32, "chunk_bytes": 4}
 DEEP = {
-    "pipelined": 1,
+    "ecc": 1,
     "memory_latency": 4,
     "adder_latency": 9,
     "hop_latency": 2,
     "flit_bits": 48,
     "chunk_bytes": 42,
 }
-WIDE = {"flit_bits": 512, "chunk_bytes": 128, "hidden": 150, "banks": 8, "cells": 40, "degree": 5}
+WIDE = {"flit_bits": 512, "chunk_bytes": 128, "hidden": 150, "banks": 8, "cells": 60, "degree": 5}
+WIDE |= {"lanes": 6}
 
 
 def assert_in_lockstep(workload, topology, simulator="icarus", node=0, **options):
@@ -76,7 +77,7 @@ def garble(fabric, stream, index):
 
 
 @pytest.mark.parametrize(
-    "stages", [{}, {"pipelined": 1, "memory_latency": 3}], ids=["short", "deep"]
+    "stages", [{"memory_latency": 1}, {"memory_latency": 3}], ids=["short", "deep"]
 )
 def test_it_drops_and_counts_what_its_twin_does_when_links_are_garbled(tmp_path, stages):
     """On Verilator, because a chunk that is cut short shows what its cell held before."""

@@ -9,8 +9,8 @@ from support.benches import simulated
 from relayfab_hw.relay.loads.summer import Summer
 from relayfab_model.relay.loads import summer as twin
 from relayfab_model.relay.parts.bus import Bus, offer
+from relayfab_model.relay.parts.control import Control
 from relayfab_model.relay.parts.ram import Ram, RamPlan
-from relayfab_model.relay.parts.splitter import Control
 from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import RelayParameters
 

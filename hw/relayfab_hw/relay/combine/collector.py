@@ -6,61 +6,60 @@ A job that cannot have all its cells goes to the back of a queue, and so blocks 
 """
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import (
-    delayed,
-    index_bits,
-    index_of,
-    lowest_alone,
-    named,
-    one_hot,
-    one_hot_mux,
-)
+from relayfab_hw.logic import index_bits, named, one_hot
 from relayfab_hw.relay.parts.buffer import place_layout
 from relayfab_hw.relay.parts.bus import flit_stream
+from relayfab_hw.relay.parts.checker import Checker, fetched_layout
 from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_hw.relay.parts.inlet import Inlets
+from relayfab_hw.relay.parts.intake import connect_intake
 from relayfab_hw.relay.parts.serializer import Serializer
 from relayfab_hw.relay.parts.splitter import Splitter
-from relayfab_hw.unit import Unit
+from relayfab_hw.unit import Unit, expose
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import SPLITTER_STAGES, checking_cycles
+from relayfab_model.spec.parameters import RelayParameters
+
+
+def ask_layout(*, cells: int, job_bits: int) -> data.StructLayout:
+    """A landing cell, and the job that has it."""
+    return data.StructLayout({"cell": index_bits(cells), "job": job_bits})
 
 
 class Collector(Unit):
-    """`job`, `header` and `targets` describe the job in hand. With `reserve`, it takes the
-    `next_cell` of each target, and then tells one target a cycle.
+    """A job is `seeking` for a cycle, in which each of its targets says if it `has_cell`. If all
+    have, it is then `reserving`, and takes them. A stage with no job has no targets.
+
+    Each port then offers the cell on `ask`, and the collector names it to the child or the host.
     """
 
-    def __init__(
-        self,
-        shape: wire.HeaderShape,
-        *,
-        lanes: int,
-        cells: int,
-        chunk_flits: int,
-        depth_limit: int,
-        sum_format: int,
-        pipelined: int = 0,
-    ) -> None:
-        self._format, self._stage = sum_format, pipelined
-        self._shape, self._lanes, self._cells = shape, lanes, cells
-        self._chunk_flits, self._depth_limit = chunk_flits, depth_limit
-        ports = shape.degree + lanes
+    def __init__(self, parameters: RelayParameters) -> None:
+        p = self._parameters = parameters
+        ports, cells, flits = p.ports, p.landing_cells, flit_stream(p.flit_bits)
+        self._packet = place_layout(ports, cells)
+        job = data.StructLayout(
+            {
+                "targets": ports,
+                "job": self._packet.size,
+                "level": index_bits(p.landing_levels(p.degree)),
+                "length": index_bits(p.chunk_flits + 1),
+            }
+        )
+        ask = ask_layout(cells=cells, job_bits=self._packet.size)
         super().__init__(
             {
                 "epoch": In(wire.EPOCH.bits),
-                "port_enable": In(shape.degree),
-                "into": In(flit_stream(shape.flit_bits)).array(ports),
-                "out": Out(flit_stream(shape.flit_bits)).array(ports),
-                "job": Out(place_layout(ports, cells)),
-                "header": Out(wire.FIXED_BITS),
-                "targets": Out(ports),
+                "port_enable": In(p.degree),
+                "into": In(flits).array(ports),
+                "out": Out(flits).array(ports),
+                "valid": Out(1),
+                "fetched": Out(fetched_layout(p.header, self._packet)),
+                "seeking": Out(job),
                 "has_cell": In(ports),
-                "next_cell": In(index_bits(cells)).array(ports),
-                "reserve": Out(1),
+                "reserving": Out(job),
+                "ask": In(stream.Signature(ask)).array(ports),
                 "ended": In(cells).array(ports),
                 "stale": Out(1),
                 "malformed": Out(ports + 1),
@@ -68,81 +67,76 @@ class Collector(Unit):
             }
         )
 
-    def build(self, m: Module) -> None:
-        shape, ports, cells = self._shape, len(self.into), self._cells
-        inlets = m.submodules.inlets = Inlets(
-            shape, None, ports=ports, cells=cells, pipelined=self._stage
+    def _find_cells(self, m: Module, verdict: data.View) -> None:
+        """New arrivals come before retries."""
+        p, seeking, reserving = self._parameters, self.seeking, self.reserving
+        retries = m.submodules.retries = Fifo(
+            bits=len(seeking.as_value()), capacity=p.ports * p.landing_cells
         )
-        splitter = m.submodules.splitter = Splitter(
-            shape,
-            lanes=self._lanes,
-            depth_limit=self._depth_limit,
-            cell_flits=self._chunk_flits,
-            only_format=self._format,
-            pipelined=self._stage,
+        new, admitted = (
+            Signal.like(seeking, name="new"),
+            named(m, "admitted", verdict.targets.any()),
         )
-        retries = m.submodules.retries = Fifo(bits=len(self.job.as_value()), capacity=ports * cells)
-        sound, unnamed, claimed = Signal(), Signal(ports), Signal(ports)
-        reserved = [
-            Signal.like(cell, name=f"reserved_{n}") for n, cell in enumerate(self.next_cell)
-        ]
-
-        # Only this unit takes cells, so those that were free a cycle ago still are.
-        enough = delayed(m, "enough", (self.targets & ~self.has_cell) == 0, self._stage)
-        checking = delayed(m, "checking", inlets.look_up, 1 + checking_cycles(self._stage))
-        admitted = named(m, "admitted", checking & ~splitter.stale & ~splitter.malformed)
-        port = lowest_alone(m, "next_port", unnamed)
+        # A port at which another job is taking a cell in this cycle counts as having none.
+        lacking = named(
+            m, "lacking", (seeking.targets & (~self.has_cell | reserving.targets)).any()
+        )
         m.d.comb += [
-            splitter.header.eq(inlets.header),
-            splitter.entered.eq(inlets.found.buffer),
-            splitter.sound.eq(sound),
-            splitter.epoch.eq(self.epoch),
-            splitter.enable.eq(self.port_enable),
-            splitter.leaves.eq(index_of(m, "leaves", port)),
-            splitter.far_cell.eq(one_hot_mux(port, reserved)),
-            self.job.eq(inlets.found),
-            self.header.eq(inlets.header),
-            self.targets.eq(splitter.targets),
-            self.reserve.eq(admitted & enough),
-            retries.push.eq(admitted & ~enough),
-            retries.item.eq(self.job),
-            self.stale.eq(checking & splitter.stale),
-            self.malformed.eq(Cat(inlets.malformed, checking & splitter.malformed)),
+            new.targets.eq(verdict.targets),
+            new.job.eq(verdict.packet),
+            # Each batch has a cell of its own for each depth, so neither can hold up the other.
+            new.level.eq(Cat(verdict.batch, verdict.depth) if p.batches == 2 else verdict.depth),
+            new.length.eq(verdict.length),
+            retries.push.eq(lacking),
+            retries.item.eq(seeking),
+            retries.front.ready.eq(~admitted),
         ]
-
-        serializers = [Serializer(shape if n < shape.degree else shape.bare) for n in range(ports)]
-        idle = Cat(serializer.header.ready for serializer in serializers)
-        told = named(m, "told", port & idle & ~claimed)
-        loading = delayed(m, "loading", told, SPLITTER_STAGES * self._stage)
-        refused = named(m, "refused", one_hot(checking & ~admitted, self.job.buffer, ports))
-        m.d.comb += self.dropped.eq(inlets.malformed | refused)
-        for index, serializer in enumerate(serializers):
-            m.submodules[f"serializer_{index}"] = serializer
-            wiring.connect(m, wiring.flipped(self.into[index]), inlets.flits[index])
-            wiring.connect(m, serializer.flits, wiring.flipped(self.out[index]))
-            dropped = one_hot(refused[index], self.job.cell, cells)
-            m.d.comb += [
-                serializer.header.valid.eq(loading[index]),
-                serializer.header.payload.eq(splitter.outgoing),
-                inlets.release[index].eq(self.ended[index] | dropped),
-            ]
         m.d.sync += [
-            unnamed.eq(Mux(self.reserve, self.targets, unnamed & ~told)),
-            claimed.eq((claimed | told) & ~loading),
+            seeking.eq(Mux(admitted, new, Mux(retries.front.valid, retries.front.payload, 0))),
+            reserving.eq(seeking),
+            reserving.targets.eq(Mux(lacking, 0, seeking.targets)),
         ]
-        with m.If(checking):
-            m.d.sync += Cat(reserved).eq(Cat(self.next_cell))
 
-        # New arrivals come before retries.
-        looking, arrival = Signal(), inlets.arrival
-        busy = (looking & ~checking) | self.reserve | (unnamed & ~told).any()
-        free = named(m, "free", ~busy)
+    def _name_cells(self, m: Module, splitter: Splitter) -> None:
+        shape = self._parameters.header
+        for port, ask in enumerate(self.ask):
+            serializer = Serializer(shape if port < shape.degree else shape.bare)
+            m.submodules[f"serializer_{port}"] = serializer
+            wiring.connect(m, serializer.flits, wiring.flipped(self.out[port]))
+            m.d.comb += [
+                splitter.waiting[port].eq(ask.valid & serializer.header.ready),
+                splitter.front[port].eq(ask.p.job),
+                splitter.far_cell[port].eq(ask.p.cell),
+                ask.ready.eq(splitter.dequeuing[port]),
+                serializer.header.valid.eq(splitter.loading[port]),
+                serializer.header.payload.eq(splitter.outgoing),
+            ]
+
+    def build(self, m: Module) -> None:
+        p, cells = self._parameters, self._parameters.landing_cells
+        inlets = Inlets(p.header, None, ports=p.ports, cells=cells)
+        checker = Checker(
+            p.header,
+            self._packet,
+            lanes=p.lanes,
+            depth_limit=p.depth_limit,
+            cell_flits=p.chunk_flits,
+            only_format=wire.sum_format(p.partial_bits),
+        )
+        splitter, verdict = Splitter(p.header, self._packet, ports=p.ports), checker.verdict
+        connect_intake(m, self, inlets, checker, splitter)
+        expose(m, self, inlets, ["valid", "fetched"])
+        self._find_cells(m, verdict)
+        self._name_cells(m, splitter)
+
+        refused = one_hot(verdict.stale | verdict.malformed, verdict.packet.buffer, p.ports)
+        refused = named(m, "refused", refused)
+        for port in range(p.ports):
+            wiring.connect(m, wiring.flipped(self.into[port]), inlets.flits[port])
+            dropped = one_hot(refused[port], verdict.packet.cell, cells)
+            m.d.comb += inlets.release[port].eq(self.ended[port] | dropped)
         m.d.comb += [
-            arrival.ready.eq(free),
-            retries.front.ready.eq(free & ~arrival.valid),
-            inlets.look_up.eq(free & (arrival.valid | retries.front.valid)),
-            inlets.wanted.eq(Mux(arrival.valid, arrival.payload, retries.front.payload)),
+            self.stale.eq(verdict.stale),
+            self.malformed.eq(Cat(inlets.malformed, verdict.malformed)),
+            self.dropped.eq(inlets.malformed | refused),
         ]
-        m.d.sync += looking.eq(inlets.look_up | (looking & ~checking))
-        with m.If(free):
-            m.d.sync += sound.eq(~arrival.valid | inlets.arrival_sound)

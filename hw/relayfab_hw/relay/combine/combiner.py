@@ -4,11 +4,10 @@ A lone operand goes straight to the parent's port; several go through the first 
 """
 
 from amaranth import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import (
-    any_of,
     counted,
     delayed,
     index_bits,
@@ -19,21 +18,26 @@ from relayfab_hw.logic import (
     one_hot_mux,
     read,
     round_robin,
+    stage,
     table,
-    times,
 )
 from relayfab_hw.relay.combine.collector import Collector
 from relayfab_hw.relay.combine.landing import Landing
+from relayfab_hw.relay.combine.outbox import Outbox
 from relayfab_hw.relay.combine.station import Station, sum_layout
-from relayfab_hw.relay.parts.buffer import Geometry
+from relayfab_hw.relay.parts.buffer import Geometry, place_count, place_layout
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.crossbar import Crossbar
 from relayfab_hw.relay.parts.fifo import Fifo
+from relayfab_hw.relay.parts.flips import count_flips, flip_counters
 from relayfab_hw.relay.parts.header import fixed_fields, get
 from relayfab_hw.relay.parts.sender import Sender
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import NOTICE_STAGES, RelayParameters, lane_of
+from relayfab_model.spec.parameters import RelayParameters, lane_of
+
+_Jobs = tuple[memory.Memory, data.Layout]
+"""The table of jobs, and the layout of a record."""
 
 
 class Combiner(Unit):
@@ -49,13 +53,14 @@ class Combiner(Unit):
             cell_flits=parameters.chunk_flits,
             banks=parameters.banks,
             memory_latency=parameters.memory_latency,
+            ecc=parameters.ecc,
         )
-        self._job_bits = index_bits(ports * cells)
+        self._job = place_layout(ports, cells)
         self._sum = sum_layout(
             degree=parameters.degree,
             ports=ports,
             cell_bits=index_bits(cells),
-            job_bits=self._job_bits,
+            job_bits=self._job.size,
         )
         flits = flit_stream(parameters.flit_bits)
         super().__init__(
@@ -68,6 +73,7 @@ class Combiner(Unit):
                 "out": Out(flits).array(ports),
                 "stale": Out(wire.COUNTER_BITS),
                 "malformed": Out(wire.COUNTER_BITS),
+                **flip_counters(parameters.ecc),
                 **({"dropped": Out(ports)} if observed else {}),
             }
         )
@@ -82,20 +88,19 @@ class Combiner(Unit):
                 [*links, p.degree + lane_of(n, p.degree, p.lanes), *sums] for n in range(p.ports)
             ]
             + [list(range(p.ports))] * p.reducers,
-            cut_through=False,
+            cut_through=sums,
         )
         landings, stations, senders = [], [], []
         for port in range(p.ports):
-            # A node at the depth limit has no children, but it has a host.
-            levels = p.depth_limit + (port >= p.degree)
             landing = Landing(
                 geometry,
                 cells=p.landing_cells,
-                levels=levels,
-                job_bits=self._job_bits,
+                levels=p.landing_levels(port),
+                batches=p.batches,
+                job_bits=self._job.size,
                 partial_bits=p.partial_bits,
             )
-            sender = Sender(p.header.bare, geometry, overlap=not p.pipelined)
+            sender = Sender(p.header.bare, geometry)
             m.submodules[f"landing_{port}"], m.submodules[f"sender_{port}"] = landing, sender
             landings.append(landing)
             senders.append(sender)
@@ -109,7 +114,6 @@ class Combiner(Unit):
                 self._sum,
                 degree=p.degree,
                 sum_cells=p.sum_cells,
-                overlap=not p.pipelined,
                 adder_latency=p.adder_latency,
                 partial_bits=p.partial_bits,
             )
@@ -119,17 +123,8 @@ class Combiner(Unit):
         return landings, stations, senders
 
     def _collector(self, m: Module, landings: list[Landing]) -> Collector:
-        p = self._parameters
-        collector = m.submodules.collector = Collector(
-            p.header,
-            lanes=p.lanes,
-            cells=p.landing_cells,
-            chunk_flits=p.chunk_flits,
-            depth_limit=p.depth_limit,
-            sum_format=wire.sum_format(p.partial_bits),
-            pipelined=p.pipelined,
-        )
-        job = named(m, "job", times(collector.job.buffer, p.landing_cells) + collector.job.cell)
+        collector = m.submodules.collector = Collector(self._parameters)
+        reserving = collector.reserving
         m.d.comb += [
             collector.epoch.eq(self.epoch),
             collector.port_enable.eq(self.port_enable),
@@ -138,13 +133,14 @@ class Combiner(Unit):
         for port, landing in enumerate(landings):
             wiring.connect(m, wiring.flipped(self.collect_in[port]), collector.into[port])
             wiring.connect(m, collector.out[port], wiring.flipped(self.collect_out[port]))
+            wiring.connect(m, landing.ask, collector.ask[port])
             m.d.comb += [
-                collector.next_cell[port].eq(landing.next_cell),
                 landing.epoch.eq(self.epoch),
-                landing.depth.eq(get(collector.header, wire.DEPTH)),
-                landing.length.eq(get(collector.header, wire.LENGTH)),
-                landing.job.eq(job),
-                landing.reserve.eq(collector.reserve & collector.targets[port]),
+                landing.sought_level.eq(collector.seeking.level),
+                landing.reserve.eq(reserving.targets[port]),
+                landing.level.eq(reserving.level),
+                landing.length.eq(reserving.length),
+                landing.job.eq(reserving.job),
             ]
         for name in ("stale", "malformed"):
             events = Cat(getattr(unit, name) for unit in (collector, *landings))
@@ -154,75 +150,128 @@ class Combiner(Unit):
             m.d.sync += self.dropped.eq(collector.dropped | refused)
         return collector
 
-    def _notice(
-        self, m: Module, collector: Collector, landings: list[Landing], stations: list[Station]
-    ) -> tuple[Value, data.View, data.View]:
-        """One a cycle: a finished sum, else an arrived operand.
+    def _jobs(self, m: Module, collector: Collector, landings: list[Landing]) -> _Jobs:
+        """Records each job as it reserves its cells."""
+        p, reserving = self._parameters, collector.reserving
+        new = Signal(
+            data.StructLayout({"sum": self._sum, "lone": 1, "level": index_bits(p.depth_limit)})
+        )
+        cells, targets = [landing.next_cell for landing in landings], reserving.targets
+        local = one_hot_mux(targets[p.degree :], cells[p.degree :])
+        m.d.comb += [
+            new.sum.job.eq(reserving.job),
+            new.sum.length.eq(reserving.length),
+            new.sum.ports.eq(targets),
+            new.sum.cells.eq(Cat(*cells[: p.degree], local)),
+            new.lone.eq(targets == lowest_alone(m, "first_target", targets)),
+            new.level.eq(reserving.level[p.batches - 1 :] - 1),
+        ]
+        # A cycle later, which is sooner than any operand can arrive.
+        written = delayed(m, "recording", targets.any(), 1)
+        new = data.View(new.shape(), delayed(m, "recorded", new.as_value(), 1, reset=False))
+        depth = place_count(self._job, p.ports)
+        jobs = table(m, "jobs", depth=depth, write=written, address=new.sum.job, value=new)
+        return jobs, new.shape()
 
-        Returns, once its job is looked up: that there was one, its place, and its job's record.
+    def _notice(
+        self, m: Module, jobs: _Jobs, landings: list[Landing], stations: list[Station]
+    ) -> tuple[Value, data.View, data.View]:
+        """One a cycle: a sum, else an arrived operand. It is looking up, fetching, following up.
+
+        Returns, for the last of those: that there is one, its place, and its job's record.
         """
-        p, stage = self._parameters, self._parameters.pipelined
-        finished = named(m, "finished", Cat(station.finished.valid for station in stations))
+        announcing = named(m, "announcing", Cat(each.announcing.valid for each in stations))
         arrived = named(m, "arrived", Cat(landing.arrival.valid for landing in landings))
-        turn = round_robin(m, "turn", arrived, arrived.any() & ~finished.any())
-        first = lowest_alone(m, "station", finished)
-        source = named(m, "news", Cat(Mux(finished.any(), 0, turn), first))
-        sources = [landing.arrival for landing in landings] + [each.finished for each in stations]
+        turn = round_robin(m, "turn", arrived, arrived.any() & ~announcing.any())
+        first = lowest_alone(m, "station", announcing)
+        source = named(m, "news", Cat(Mux(announcing.any(), 0, turn), first))
+        sources = [each.arrival for each in landings] + [each.announcing for each in stations]
         m.d.comb += Cat(each.ready for each in sources).eq(source)
-        any_news = named(m, "any_news", finished.any() | arrived.any())
+        looking_up = stage(
+            m,
+            "looking_up",
+            cell=one_hot_mux(source, [each.p.cell for each in sources]),
+            job=one_hot_mux(source, [each.p.job for each in sources]),
+        )
+        source_of = delayed(m, "looking_up_source", source, 1)
+        (records, layout), looks = jobs, source_of.any()
+        found = read(m, records, looking_up["job"], when=looks)
+        fetching = stage(m, "fetching", looking_up, "cell")
+        source_of = delayed(m, "fetching_source", source_of, 1)
 
         # An operand has landed only for the notices from its own on, so one alone completes a job.
-        landing_now = delayed(m, "landing", source, NOTICE_STAGES * stage)
-        cell = one_hot_mux(source, [each.p.cell for each in sources])
-        cell = delayed(m, "news_cell", named(m, "cell", cell), NOTICE_STAGES * stage, reset=False)
         for port, landing in enumerate(landings):
-            m.d.comb += [landing.land.eq(landing_now[port]), landing.landing.eq(cell)]
-        noticed, place = delayed(m, "noticed", landing_now.any(), 1), Signal(self._geometry.place)
-        m.d.sync += [place.buffer.eq(index_of(m, "buffer", landing_now)), place.cell.eq(cell)]
-
-        layout = data.StructLayout(
-            {"sum": self._sum, "lone": 1, "parent": index_bits(p.ports), "header": wire.FIXED_BITS}
-        )
-        new, record = Signal(layout), Signal(layout)
-        cells = [landing.next_cell for landing in landings]
-        local = any_of(Mux(collector.targets[n], cells[n], 0) for n in range(p.degree, p.ports))
-        m.d.comb += [
-            new.sum.job.eq(landings[0].job),
-            new.sum.length.eq(landings[0].length),
-            new.sum.ports.eq(collector.targets),
-            new.sum.cells.eq(Cat(*cells[: p.degree], local)),
-            new.lone.eq(collector.targets == lowest_alone(m, "first_target", collector.targets)),
-            new.parent.eq(collector.job.buffer),
-            new.header.eq(fixed_fields(collector.header, entries=0, cell=collector.job.cell)),
+            m.d.comb += [landing.land.eq(source_of[port]), landing.landing.eq(fetching["cell"])]
+        place = Signal(self._geometry.place)
+        m.d.sync += [
+            place.buffer.eq(index_of(m, "buffer", source_of)),
+            place.cell.eq(fetching["cell"]),
         ]
-        jobs = table(
-            m,
-            "jobs",
-            depth=p.ports * p.landing_cells,
-            write=collector.reserve,
-            address=new.sum.job,
-            value=new,
+        record = data.View(layout, stage(m, "following_up", record=found)["record"])
+        return delayed(m, "following_up", source_of.any(), 1), place, record
+
+    def _start_sum(self, m: Module, stations: list[Station], complete: Value, order: Value) -> None:
+        p = self._parameters
+        to_sum = Fifo(bits=self._sum.size, capacity=p.ports * p.landing_cells // 2)
+        m.submodules.to_sum = to_sum
+        idle = named(m, "idle", Cat(station.order.ready for station in stations))
+        first_idle = lowest_alone(m, "first_idle", idle)
+        m.d.comb += [
+            to_sum.push.eq(complete),
+            to_sum.item.eq(order),
+            to_sum.front.ready.eq(idle.any()),
+        ]
+        for index, station in enumerate(stations):
+            m.d.comb += [
+                station.order.valid.eq(to_sum.front.valid & first_idle[index]),
+                station.order.payload.eq(to_sum.front.payload),
+            ]
+
+    def _answer(
+        self,
+        m: Module,
+        collector: Collector,
+        senders: list[Sender],
+        finished: Value,
+        place: data.View,
+        record: data.View,
+    ) -> None:
+        """Ordering a PARTIAL or a result ends its job."""
+        p, fetched, job = self._parameters, collector.fetched, data.View(self._job, record.sum.job)
+        header = named(
+            m, "answer", fixed_fields(fetched.header, entries=0, cell=fetched.packet.cell)
         )
-        job = delayed(
-            m, "news_job", one_hot_mux(source, [s.p.job for s in sources]), stage, reset=False
-        )
-        found = read(m, jobs, job, when=delayed(m, "asking", any_news, stage))
-        m.d.comb += record.eq(delayed(m, "record", found, stage, reset=False))
-        return noticed, place, record
+        for port, sender in enumerate(senders):
+            on_link = port < p.degree
+            outbox = m.submodules[f"outbox_{port}"] = Outbox(
+                self._geometry, levels=p.depth_limit if on_link else 1, slots=p.landing_cells
+            )
+            slot = get(outbox.header, wire.CELL)
+            m.d.comb += [
+                outbox.arrives.eq(collector.valid & (fetched.packet.buffer == port)),
+                outbox.new_slot.eq(fetched.packet.cell),
+                outbox.new_header.eq(header),
+                outbox.finished.eq(finished & (job.buffer == port)),
+                outbox.finished_slot.eq(job.cell),
+                outbox.level.eq(record.level if on_link else 0),
+                outbox.answer.eq(place),
+                outbox.sender_busy.eq(sender.busy),
+                sender.order.valid.eq(outbox.ordering),
+                sender.order.payload.eq(Cat(outbox.place, get(outbox.header, wire.LENGTH))),
+                sender.header.valid.eq(outbox.ordering),
+                sender.header.payload.eq(outbox.header),
+                collector.ended[port].eq(one_hot(outbox.ordering, slot, p.landing_cells)),
+            ]
 
     def _take_back(
         self, m: Module, landings: list[Landing], stations: list[Station], senders: list[Sender]
     ) -> None:
-        """One spent cell a cycle."""
+        """One spent cell a cycle, which is then freeing."""
         offers = [unit.spent for unit in (*senders, *stations)]
         spent = named(m, "spent", Cat(offer.valid for offer in offers))
         reader, freed = lowest_alone(m, "spent_reader", spent), Signal(self._geometry.place)
-        place, stage = (
-            one_hot_mux(reader, [each.payload.as_value() for each in offers]),
-            self._parameters.pipelined,
-        )
-        freeing = delayed(m, "freeing", spent.any(), stage)
-        m.d.comb += freed.eq(delayed(m, "freed", place, stage))
+        freeing = delayed(m, "freeing", spent.any(), 1)
+        m.d.sync += freed.eq(one_hot_mux(reader, [each.payload.as_value() for each in offers]))
         for index, (offer, owner) in enumerate(zip(offers, (*landings, *stations), strict=True)):
             m.d.comb += [
                 offer.ready.eq(reader[index]),
@@ -234,40 +283,16 @@ class Combiner(Unit):
         p, cell_bits = self._parameters, index_bits(self._parameters.landing_cells)
         landings, stations, senders = self._data_path(m)
         collector = self._collector(m, landings)
-        noticed, place, job = self._notice(m, collector, landings, stations)
-        self._take_back(m, landings, stations, senders)
+        jobs = self._jobs(m, collector, landings)
+        noticed, place, record = self._notice(m, jobs, landings, stations)
 
-        operands = job.sum.ports
-        whole = named(m, "whole", (place.buffer >= p.ports) | job.lone)
+        whole = named(m, "whole", (place.buffer >= p.ports) | record.lone)
         landed = Cat(
-            landing.landed.bit_select(job.sum.cells.word_select(min(port, p.degree), cell_bits), 1)
-            for port, landing in enumerate(landings)
+            each.landed.bit_select(record.sum.cells.word_select(min(port, p.degree), cell_bits), 1)
+            for port, each in enumerate(landings)
         )
-        to_sum = Fifo(bits=self._sum.size, capacity=p.ports * p.landing_cells // 2)
-        m.submodules.to_sum = to_sum
-        idle = named(m, "idle", Cat(station.order.ready for station in stations))
-        first_idle = lowest_alone(m, "first_idle", idle)
-        m.d.comb += [
-            to_sum.push.eq(noticed & ~whole & ((operands & ~landed) == 0)),
-            to_sum.item.eq(job.sum),
-            to_sum.front.ready.eq(idle.any()),
-        ]
-        for index, station in enumerate(stations):
-            m.d.comb += [
-                station.order.valid.eq(to_sum.front.valid & first_idle[index]),
-                station.order.payload.eq(to_sum.front.payload),
-            ]
-
-        for port, sender in enumerate(senders):
-            order = sender.order
-            outbox = Fifo(bits=len(order.payload.as_value()), capacity=p.landing_cells)
-            m.submodules[f"outbox_{port}"] = outbox
-            slot = get(order.p.header, wire.CELL)
-            m.d.comb += [
-                outbox.push.eq(noticed & whole & (job.parent == port)),
-                outbox.item.eq(Cat(place, job.header)),
-                outbox.front.ready.eq(order.ready),
-                order.valid.eq(outbox.front.valid),
-                order.payload.eq(outbox.front.payload),
-                collector.ended[port].eq(one_hot(order.valid & order.ready, slot, p.landing_cells)),
-            ]
+        complete = noticed & ~whole & ((record.sum.ports & ~landed) == 0)
+        self._start_sum(m, stations, complete, record.sum.as_value())
+        self._answer(m, collector, senders, named(m, "finished", noticed & whole), place, record)
+        self._take_back(m, landings, stations, senders)
+        count_flips(m, self, [*senders, *stations])

@@ -1,11 +1,12 @@
 """Where replies and PARTIALs come to rest, each in the cell that was reserved for it."""
 
-from amaranth import Module, Signal
-from amaranth.lib import data, stream
+from amaranth import Cat, Module, Signal
+from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.arith.rounder import canonical_values
 from relayfab_hw.logic import index_bits, named, one_hot, read, table
+from relayfab_hw.relay.combine.collector import ask_layout
 from relayfab_hw.relay.parts.buffer import Geometry
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.cell_pool import CellPool
@@ -18,28 +19,37 @@ from relayfab_model.spec.parameters import landing_headroom
 
 
 class Landing(Unit):
-    """Always ready. A cell is reserved, awaited, offered on `arrival`, landed, then vacated."""
+    """Always ready. A cell is reserved, offered on `ask`, awaited, offered on `arrival`, landed,
+    and then vacated.
+    """
 
     def __init__(
-        self, geometry: Geometry, *, cells: int, levels: int, job_bits: int, partial_bits: int
+        self,
+        geometry: Geometry,
+        *,
+        cells: int,
+        levels: int,
+        batches: int,
+        job_bits: int,
+        partial_bits: int,
     ) -> None:
-        self._partial_bits = partial_bits
+        self._partial_bits, self._batches = partial_bits, batches
         self._geometry, self._cells, self._levels = geometry, cells, levels
-        cell_bits = index_bits(cells)
+        cell_bits, owned = index_bits(cells), ask_layout(cells=cells, job_bits=job_bits)
         super().__init__(
             {
                 "flits": In(flit_stream(geometry.flit_bits)),
                 "write": Out(geometry.write_port),
                 "epoch": In(wire.EPOCH.bits),
-                "depth": In(wire.DEPTH.bits),
+                "sought_level": In(index_bits(levels)),
                 "has_cell": Out(1),
+                "level": In(index_bits(levels)),
                 "next_cell": Out(cell_bits),
                 "reserve": In(1),
                 "job": In(job_bits),
-                "length": In(wire.LENGTH.bits),
-                "arrival": Out(
-                    stream.Signature(data.StructLayout({"cell": cell_bits, "job": job_bits}))
-                ),
+                "length": In(index_bits(geometry.cell_flits + 1)),
+                "ask": Out(stream.Signature(owned)),
+                "arrival": Out(stream.Signature(owned)),
                 "land": In(1),
                 "landing": In(cell_bits),
                 "landed": Out(cells),
@@ -55,16 +65,26 @@ class Landing(Unit):
         receiver = Receiver(wire.HeaderShape(flit_bits=flit_bits), self._geometry)
         m.submodules.receiver = receiver
         headroom = landing_headroom(cells, self._levels)
-        pool = m.submodules.pool = CellPool(cells=cells, levels=self._levels, headroom=headroom)
-        arrivals = m.submodules.arrivals = Fifo(bits=index_bits(cells), capacity=cells)
-        owners, lengths = (
-            table(m, name, depth=cells, write=self.reserve, address=pool.cell, value=value)
-            for name, value in (("owners", self.job), ("lengths", self.length))
+        pool = m.submodules.pool = CellPool(
+            cells=cells, levels=self._levels, headroom=headroom, batches=self._batches
         )
-        awaited = Signal(cells)
-        cell = get(receiver.header, wire.CELL)
-        current = named(m, "current", get(receiver.header, wire.EPOCH) == self.epoch)
-        ended = named(m, "ended", receiver.closed & receiver.kept)
+        owned = len(self.ask.payload.as_value())
+        asks = m.submodules.asks = Fifo(bits=owned, capacity=cells)
+        arrivals = m.submodules.arrivals = Fifo(bits=owned, capacity=cells)
+        owners = table(
+            m,
+            "owners",
+            depth=cells,
+            write=self.reserve,
+            address=pool.cell,
+            value=Cat(self.job, self.length),
+        )
+        awaited, header = Signal(cells), receiver.header
+        cell = named(m, "own_cell", get(header, wire.CELL)[: len(pool.cell)])
+        owner = read(m, owners, cell, when=receiver.opened)
+        job, length = owner[: len(self.job)], owner[len(self.job) :]
+        current = named(m, "current", get(header, wire.EPOCH) == self.epoch)
+        whole = receiver.body_kept & receiver.intact & (length == get(header, wire.LENGTH))
         m.d.comb += [
             self.flits.ready.eq(1),
             receiver.valid.eq(self.flits.valid),
@@ -74,34 +94,38 @@ class Landing(Unit):
             receiver.keep.eq(
                 current
                 & receiver.whole_header
-                & (get(receiver.header, wire.ENTRIES) == 0)
-                & awaited.bit_select(cell, 1)
-                & (read(m, lengths, cell) == get(receiver.header, wire.LENGTH))
+                & (get(header, wire.ENTRIES) == 0)
+                & awaited.bit_select(get(header, wire.CELL), 1)
             ),
             self.stale.eq(receiver.opened & ~current),
             self.malformed.eq(
-                (receiver.opened & current & ~receiver.keep) | (ended & ~receiver.intact)
+                receiver.opened & current & ~receiver.keep
+                | receiver.closed & receiver.kept & ~arrivals.push
             ),
             self.write.valid.eq(receiver.write.valid),
             self.write.address.eq(receiver.write.address),
             # A lone operand never meets an adder, so NaNs are made canonical on the way in.
             self.write.data.eq(canonical_values(receiver.write.data, self._partial_bits)),
-            pool.level.eq(self.depth),
+            self.has_cell.eq(pool.available.bit_select(self.sought_level, 1)),
+            pool.level.eq(self.level),
             pool.take.eq(self.reserve),
             pool.give_back.eq(self.vacate),
             pool.given.eq(self.vacated),
-            self.has_cell.eq(pool.available.bit_select(pool.level, 1)),
             self.next_cell.eq(pool.cell),
-            arrivals.push.eq(receiver.body_kept & receiver.intact),
-            arrivals.item.eq(cell),
-            arrivals.front.ready.eq(self.arrival.ready),
-            self.arrival.valid.eq(arrivals.front.valid),
-            self.arrival.p.cell.eq(arrivals.front.payload),
-            self.arrival.p.job.eq(read(m, owners, arrivals.front.payload)),
+            asks.push.eq(self.reserve),
+            asks.item.eq(Cat(pool.cell, self.job)),
+            arrivals.push.eq(whole),
+            arrivals.item.eq(Cat(cell, job)),
         ]
-        arrived = one_hot(arrivals.push, cell, cells)
+        for queue, port in ((asks, self.ask), (arrivals, self.arrival)):
+            m.d.comb += [
+                queue.front.ready.eq(port.ready),
+                port.valid.eq(queue.front.valid),
+                port.payload.eq(queue.front.payload),
+            ]
+        asked = one_hot(self.ask.valid & self.ask.ready, self.ask.p.cell, cells)
         noticed = one_hot(self.land, self.landing, cells)
         m.d.sync += [
-            awaited.eq((awaited | pool.taking) & ~arrived),
+            awaited.eq((awaited | asked) & ~one_hot(arrivals.push, cell, cells)),
             self.landed.eq((self.landed | noticed) & ~one_hot(self.vacate, self.vacated, cells)),
         ]

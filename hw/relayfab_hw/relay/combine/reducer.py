@@ -21,8 +21,8 @@ class Reducer(Unit):
     `final` is set throughout the last of them.
 
     A sum starts from its first operand, and with BF16 values is rounded once. Its flits leave
-    `adder_latency` + 2 cycles after those of the final operand enter. An operand waits until the
-    one before it has reached the accumulator.
+    `adder_latency` + 2 cycles after those of the final operand enter. An operand of fewer flits
+    than that waits until the one before it has reached the accumulator.
     """
 
     def __init__(
@@ -51,6 +51,9 @@ class Reducer(Unit):
     def build(self, m: Module) -> None:
         operand, values = self.operand, range(self._flit_bits // self._value_bits)
         index, adding = Signal(index_bits(self._chunk_flits)), Signal()
+        spaced = (
+            Signal()
+        )  # the operand before was so long that each flit is there when it is wanted
         tag = data.StructLayout(
             {"valid": 1, "adding": 1, "last": 1, "final": 1, "index": len(index)}
         )
@@ -61,7 +64,7 @@ class Reducer(Unit):
 
         advance = named(m, "advance", ~self.sum.valid | self.sum.ready)
         m.d.comb += operand.ready.eq(
-            advance & (index.any() | ~Cat(each.valid for each in tags).any())
+            advance & (index.any() | spaced | ~adding | ~Cat(each.valid for each in tags).any())
         )
         taken = named(m, "taken", operand.valid & operand.ready)
         done = tags[-1]
@@ -87,7 +90,7 @@ class Reducer(Unit):
         with m.If(taken):
             m.d.sync += [entered.eq(operand.p.data), index.eq(Mux(operand.p.last, 0, index + 1))]
             with m.If(operand.p.last):
-                m.d.sync += adding.eq(~operand.p.final)
+                m.d.sync += [adding.eq(~operand.p.final), spaced.eq(index > self._latency)]
         result = Cat(self._leaving(m, finals), done.last)
         with m.If(advance):
             m.d.sync += [

@@ -1,40 +1,37 @@
 """The multicast unit: stores a chunk once, copies it to each target, and frees it after the last.
 
-Control starts one operation a cycle: it chooses, looks a header up, and acts. Admitting a chunk
-checks its header and queues it at its targets. Serving a port takes back the cell that it has sent
-and starts its next chunk.
+Three pipelines each start one operation a cycle. The checker admits a chunk to its targets' queues.
+The splitter starts a port's next copy. The copy counter takes back a cell that a port has read.
 """
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import (
     counted,
-    delayed,
     highest,
-    index_of,
     lowest,
+    lowest_alone,
     named,
     one_hot,
     one_hot_mux,
-    read,
-    round_robin,
-    table,
-    total,
 )
-from relayfab_hw.relay.dispatch.depth_queues import DepthQueues
-from relayfab_hw.relay.parts.buffer import Geometry
+from relayfab_hw.relay.dispatch.copy_counter import CopyCounter
+from relayfab_hw.relay.parts.buffer import Geometry, place_count
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.cell_pool import CellPool
+from relayfab_hw.relay.parts.checker import Checker
 from relayfab_hw.relay.parts.crossbar import Crossbar
-from relayfab_hw.relay.parts.header import get
+from relayfab_hw.relay.parts.depth_queues import DepthQueues
+from relayfab_hw.relay.parts.flips import count_flips, flip_counters
 from relayfab_hw.relay.parts.inlet import Inlets
+from relayfab_hw.relay.parts.intake import connect_intake
 from relayfab_hw.relay.parts.sender import Sender
 from relayfab_hw.relay.parts.splitter import Splitter
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import LOOK_UP_STAGES, SPLITTER_STAGES, lane_of
+from relayfab_model.spec.parameters import lane_of
 
 CREDIT = data.StructLayout({"valid": 1, "cell": wire.CELL.bits})
 
@@ -42,11 +39,11 @@ CREDIT = data.StructLayout({"valid": 1, "cell": wire.CELL.bits})
 class Multicast(Unit):
     """`into` and `out` are the link ports, then the host lanes. A link's `into` is always ready.
 
-    Unloaded and not `pipelined`, a header's first flit is on `out` six cycles after its last flit
-    was on `into`. With `observed`, `dropped` has a pulse for each port that loses a packet.
+    Unloaded, a header's first flit is on `out` CONTROL_CYCLES after its last flit was on `into`.
+    With `observed`, `dropped` has a pulse for each port that loses a packet.
     """
 
-    splitter_kind = Splitter
+    checker_kind, splitter_kind, counter_kind = Checker, Splitter, CopyCounter
 
     def __init__(
         self,
@@ -58,12 +55,12 @@ class Multicast(Unit):
         depth_limit: int,
         banks: int,
         memory_latency: int,
-        pipelined: int = 0,
+        ecc: int = 0,
         shallow_first: int = 0,
         observed: bool = False,
     ) -> None:
         self._shape, self._lanes, self._ports = shape, lanes, shape.degree + lanes
-        self._depth_limit, self._stage, self._observed = depth_limit, pipelined, observed
+        self._depth_limit, self._observed = depth_limit, observed
         self._first_of = lowest if shallow_first else highest
         self._geometry = Geometry(
             flit_bits=shape.flit_bits,
@@ -72,6 +69,7 @@ class Multicast(Unit):
             cell_flits=cell_flits,
             banks=banks,
             memory_latency=memory_latency,
+            ecc=ecc,
         )
         super().__init__(
             {
@@ -84,179 +82,123 @@ class Multicast(Unit):
                 "credit_out": Out(CREDIT).array(shape.degree),
                 "stale": Out(wire.COUNTER_BITS),
                 "malformed": Out(wire.COUNTER_BITS),
+                **flip_counters(ecc),
                 **({"dropped": Out(self._ports)} if observed else {}),
             }
         )
 
-    def _data_path(self, m: Module) -> tuple[Inlets, list[Sender]]:
+    def _data_path(self, m: Module, inlets: Inlets) -> list[Sender]:
         shape, geometry, ports = self._shape, self._geometry, range(self._ports)
-        inlets = m.submodules.inlets = Inlets(
-            shape, geometry, ports=len(ports), cells=geometry.cells, pipelined=self._stage
-        )
         lanes = [shape.degree + lane_of(port, shape.degree, self._lanes) for port in ports]
         crossbar = m.submodules.crossbar = Crossbar(
             geometry,
             cells=[geometry.cells] * len(ports),
             reach=[[p for p in ports if out < shape.degree or lanes[p] == out] for out in ports],
-            cut_through=True,
-            pipelined=self._stage,
+            cut_through=range(shape.degree),
         )
         senders = []
         for port in ports:
-            sent = shape if port < shape.degree else shape.bare
-            sender = Sender(sent, geometry, overlap=False)
+            sender = Sender(shape if port < shape.degree else shape.bare, geometry)
             m.submodules[f"sender_{port}"] = sender
             senders.append(sender)
             wiring.connect(m, wiring.flipped(self.into[port]), inlets.flits[port])
             wiring.connect(m, inlets.write[port], crossbar.write[port])
             wiring.connect(m, sender.read, crossbar.read[port])
             wiring.connect(m, sender.flits, wiring.flipped(self.out[port]))
-        return inlets, senders
+        return senders
 
-    def _queue(
-        self, m: Module, port: int, chunk: Value, depth: Value, joins: Value, leaves: Value
-    ) -> tuple[Value, Value, Value]:
-        """One port's queues: (one can start, the first that can, its cell at the far end)."""
-        on_link, cells = port < self._shape.degree, self._geometry.cells
-        queues = DepthQueues(levels=self._depth_limit if on_link else 1, chunk_bits=len(chunk))
-        m.submodules[f"queues_{port}"] = queues
-        startable, far_cell = queues.waiting, Const(0, 1)
-        if on_link:
-            pool = m.submodules[f"far_cells_{port}"] = CellPool(
-                cells=cells, levels=self._depth_limit
-            )
-            startable = named(m, f"startable_{port}", startable & pool.available)
-            first, far_cell = self._first_of(m, f"deepest_{port}", startable), pool.cell
-            given = self.credit_in[port]
-            m.d.comb += [
-                queues.enqueue_level.eq(depth),
-                queues.dequeue_level.eq(delayed(m, f"level_{port}", first, self._stage)),
-                pool.level.eq(queues.dequeue_level),
-                pool.take.eq(leaves),
-                pool.give_back.eq(given.valid & (given.cell < cells)),
-                pool.given.eq(given.cell),
-                pool.clear.eq(self.credit_reset[port]),
-            ]
-        m.d.comb += [queues.enqueue.eq(joins), queues.chunk.eq(chunk), queues.dequeue.eq(leaves)]
-        return startable.any(), queues.front, far_cell
-
-    def build(self, m: Module) -> None:
-        geometry, ports, stage = self._geometry, self._ports, self._stage
-        inlets, senders = self._data_path(m)
-        splitter = m.submodules.splitter = self.splitter_kind(
-            self._shape,
-            lanes=self._lanes,
-            depth_limit=self._depth_limit,
-            cell_flits=geometry.cell_flits,
-            pipelined=stage,
+    def _admit(self, m: Module, port: int, verdict: data.View) -> DepthQueues:
+        on_link = port < self._shape.degree
+        queues = m.submodules[f"queues_{port}"] = DepthQueues(
+            levels=self._depth_limit if on_link else 1,
+            chunks=place_count(self._geometry.place, self._ports),
         )
-        # An operation's cycles: from its choice to its queue, to its header, and to its effect.
-        to_header, to_effect = 1 + LOOK_UP_STAGES * stage, SPLITTER_STAGES * stage
-        in_all = stage + to_header + to_effect
-        chunk = Signal(geometry.place)
-        m.d.comb += chunk.eq(delayed(m, "chunk", inlets.found, to_effect, reset=False))
-        depth = delayed(m, "depth", get(inlets.header, wire.DEPTH), to_effect, reset=False)
-        joining, leaving, serving = Signal(ports), Signal(ports), Signal(ports)
-        can_start, fronts, far_cells = zip(
-            *(
-                self._queue(m, port, chunk.as_value(), depth, joining[port], leaving[port])
-                for port in range(ports)
-            ),
-            strict=True,
-        )
+        m.d.comb += [
+            queues.enqueue.eq(verdict.targets[port]),
+            queues.enqueue_level.eq(verdict.depth if on_link else 0),
+            queues.chunk.eq(verdict.packet),
+        ]
+        return queues
 
-        # The choice. Serving comes before admitting.
-        can_start = named(m, "can_start", Cat(can_start))
+    def _dequeue(self, m: Module, port: int, queues: DepthQueues, splitter: Splitter) -> Value:
+        """Returns that the port has a queued chunk for which the far end has a cell."""
+        dequeuing, cells = splitter.dequeuing[port], self._geometry.cells
+        m.d.comb += [queues.dequeue.eq(dequeuing), splitter.front[port].eq(queues.front)]
+        if port >= self._shape.degree:
+            return queues.waiting.any()
+        pool = m.submodules[f"far_cells_{port}"] = CellPool(cells=cells, levels=self._depth_limit)
+        startable, given = (
+            named(m, f"startable_{port}", queues.waiting & pool.available),
+            self.credit_in[port],
+        )
+        m.d.sync += queues.dequeue_level.eq(self._first_of(m, f"first_{port}", startable))
+        m.d.comb += [
+            pool.level.eq(queues.dequeue_level),
+            pool.take.eq(dequeuing),
+            splitter.far_cell[port].eq(pool.cell),
+            pool.give_back.eq(given.valid & (given.cell < cells)),
+            pool.given.eq(given.cell),
+            pool.clear.eq(self.credit_reset[port]),
+        ]
+        return startable.any()
+
+    def _serve(
+        self, m: Module, port: int, startable: Value, splitter: Splitter, sender: Sender
+    ) -> None:
+        m.d.comb += [
+            splitter.waiting[port].eq(startable & ~sender.busy),
+            sender.order.valid.eq(splitter.shifting[port]),
+            sender.order.payload.eq(Cat(splitter.packet, splitter.length)),
+            sender.header.valid.eq(splitter.loading[port]),
+            sender.header.payload.eq(splitter.outgoing),
+        ]
+
+    def _retire(self, m: Module, verdict: data.View, inlets: Inlets, senders: list[Sender]) -> None:
+        """A chunk that is dropped comes before one that has been sent."""
+        counter = m.submodules.counter = self.counter_kind(self._geometry.place, ports=self._ports)
         spent = named(m, "spent", Cat(sender.spent.valid for sender in senders))
-        busy, chosen = Cat(sender.busy for sender in senders), Signal(ports)
-        to_serve = named(m, "to_serve", (can_start | spent) & ~busy & ~serving)
-        if stage:
-            to_serve = delayed(m, "waiting", to_serve & ~chosen, stage)
-        startable, serve = (
-            delayed(m, "startable", can_start, stage),
-            named(m, "serve", to_serve.any()),
-        )
-        m.d.comb += chosen.eq(round_robin(m, "turn", to_serve, serve))
-        taken_back = delayed(m, "taking_back", chosen, stage)
-        admit = delayed(m, "admit", named(m, "admits", ~serve & inlets.arrival.valid), stage)
-        arrival = delayed(m, "arrival", inlets.arrival.payload, stage, reset=False)
-        sent = one_hot_mux(taken_back, [sender.spent.payload.as_value() for sender in senders])
+        first, dropped = lowest_alone(m, "first_spent", spent), verdict.stale | verdict.malformed
+        sent = one_hot_mux(first, [sender.spent.payload.as_value() for sender in senders])
         m.d.comb += [
-            inlets.arrival.ready.eq(~serve),
-            leaving.eq(delayed(m, "leaving", chosen & startable, stage)),
-            inlets.look_up.eq(leaving.any() | admit),
-            inlets.wanted.eq(Mux(admit, arrival, one_hot_mux(leaving, fronts))),
+            Cat(sender.spent.ready for sender in senders).eq(Mux(dropped, 0, first)),
+            counter.verdict.eq(verdict),
+            counter.done.eq(dropped | spent.any()),
+            counter.chunk.eq(Mux(dropped, verdict.packet, sent)),
         ]
-
-        # The header.
-        far_cell = one_hot_mux(leaving, far_cells)
-        m.d.comb += [
-            splitter.header.eq(inlets.header),
-            splitter.entered.eq(inlets.found.buffer),
-            splitter.sound.eq(delayed(m, "sound", inlets.arrival_sound, stage + to_header)),
-            splitter.epoch.eq(self.epoch),
-            splitter.enable.eq(self.port_enable),
-            splitter.leaves.eq(delayed(m, "leaves", index_of(m, "port", leaving), to_header)),
-            splitter.far_cell.eq(delayed(m, "far_cell", far_cell, to_header)),
-        ]
-
-        # The effect.
-        admitting = delayed(m, "admitting", admit, in_all - stage)
-        admitted = named(m, "admitted", admitting & ~splitter.stale & ~splitter.malformed)
-        starting = delayed(m, "starting", leaving, in_all - stage)
-        m.d.comb += joining.eq(Mux(admitted, splitter.targets, 0))
-        m.d.sync += serving.eq(serving & ~delayed(m, "served", taken_back, in_all - stage) | chosen)
-        for port, sender in enumerate(senders):
-            m.d.comb += [
-                sender.spent.ready.eq(taken_back[port]),
-                sender.order.valid.eq(starting[port]),
-                sender.order.payload.eq(Cat(chunk, splitter.outgoing)),
-            ]
-        finishing = delayed(m, "finishing", (spent & taken_back).any(), in_all - stage)
-        finished, changed = delayed(m, "finished", sent, in_all - stage), Signal(geometry.place)
-        m.d.comb += changed.eq(Mux(admitting, chunk, finished))
-        was_last = self._count_copies(m, splitter.targets, admitted, finishing, finished, changed)
-        self._free(m, inlets, (admitting & ~admitted) | was_last, changed)
-        malformed = Cat(inlets.malformed, admitting & splitter.malformed)
-        m.d.comb += [
-            self.stale.eq(counted(m, "stale", admitting & splitter.stale, wire.COUNTER_BITS)),
-            self.malformed.eq(counted(m, "malformed", malformed, wire.COUNTER_BITS)),
-        ]
-        if self._observed:
-            refused = one_hot(admitting & ~admitted, chunk.buffer, ports)
-            m.d.sync += self.dropped.eq(inlets.malformed | refused)
-
-    def _count_copies(
-        self,
-        m: Module,
-        targets: Value,
-        admitted: Value,
-        finishing: Value,
-        finished: Value,
-        changed: data.View,
-    ) -> Value:
-        """Returns that the copy that is `finishing` was its chunk's last."""
-        left, address = Signal(range(self._ports + 1)), changed.as_value()
-        copies = table(
-            m,
-            "copies",
-            depth=1 << len(address),
-            write=admitted | finishing,
-            address=address,
-            value=left,
-        )
-        unsent = read(m, copies, finished)
-        m.d.comb += left.eq(Mux(finishing, unsent - 1, total(targets)))
-        return finishing & (unsent == 1)
-
-    def _free(self, m: Module, inlets: Inlets, valid: Value, place: data.View) -> None:
-        valid = delayed(m, "freeing", named(m, "free", valid), self._stage)
-        chunk = data.View(self._geometry.place, delayed(m, "freed", place.as_value(), self._stage))
+        chunk = counter.freed
         for port in range(self._ports):
-            here = named(m, f"free_{port}", valid & (chunk.buffer == port))
+            here = named(m, f"free_{port}", counter.freeing & (chunk.buffer == port))
             m.d.comb += inlets.release[port].eq(one_hot(here, chunk.cell, self._geometry.cells))
             if port < self._shape.degree:
                 m.d.comb += self.credit_out[port].eq(credit(here, chunk.cell))
+
+    def build(self, m: Module) -> None:
+        shape, geometry, ports = self._shape, self._geometry, self._ports
+        inlets = Inlets(shape, geometry, ports=ports, cells=geometry.cells)
+        checker = self.checker_kind(
+            shape,
+            geometry.place,
+            lanes=self._lanes,
+            depth_limit=self._depth_limit,
+            cell_flits=geometry.cell_flits,
+        )
+        splitter, verdict = self.splitter_kind(shape, geometry.place, ports=ports), checker.verdict
+        connect_intake(m, self, inlets, checker, splitter)
+        senders = self._data_path(m, inlets)
+        for port, sender in enumerate(senders):
+            startable = self._dequeue(m, port, self._admit(m, port, verdict), splitter)
+            self._serve(m, port, startable, splitter, sender)
+        self._retire(m, verdict, inlets, senders)
+
+        count_flips(m, self, senders)
+        malformed = Cat(inlets.malformed, verdict.malformed)
+        m.d.comb += [
+            self.stale.eq(counted(m, "stale", verdict.stale, wire.COUNTER_BITS)),
+            self.malformed.eq(counted(m, "malformed", malformed, wire.COUNTER_BITS)),
+        ]
+        if self._observed:
+            refused = one_hot(verdict.stale | verdict.malformed, verdict.packet.buffer, ports)
+            m.d.sync += self.dropped.eq(inlets.malformed | refused)
 
 
 def credit(valid: Value, cell: Value) -> Value:

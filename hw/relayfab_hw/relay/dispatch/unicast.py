@@ -1,48 +1,43 @@
 """A relay that only forwards along paths: the baseline for what trees cost in area."""
 
-from amaranth import Cat, Module, Mux, Value
+from amaranth import Cat, Const, Module, Mux, Value
 
-from relayfab_hw.logic import lowest_alone, named
+from relayfab_hw.logic import delayed, index_bits, lowest_alone, named
+from relayfab_hw.relay.dispatch.copy_counter import CopyCounter
 from relayfab_hw.relay.dispatch.multicast import Multicast
-from relayfab_hw.relay.parts.header import fixed_fields, get
+from relayfab_hw.relay.parts.checker import Checker
+from relayfab_hw.relay.parts.header import get
 from relayfab_hw.relay.parts.splitter import Splitter
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import SPLITTER_STAGES
 
 
-class PathSplitter(Splitter):
-    """It checks its own entry, which must name one target, and passes on the rest."""
+class PathChecker(Checker):
+    """It checks its own entry, which must name one target."""
 
-    def build(self, m: Module) -> None:
-        shape, header = self._shape, self.header
-        root, count = self._entries(m)[0], get(header, wire.ENTRIES)
-        local = root[shape.degree]
+    def _walk(self, m: Module) -> Value:
+        shape, count = self._shape, get(self.counting.header, wire.ENTRIES)
+        root = named(m, "root", self._entry(0))
         whole = (
             root.any()
             & (root == lowest_alone(m, "target", root))
-            & Mux(local, count == 1, (count > 1) & (count <= shape.tree_nodes))
+            & Mux(root[shape.degree], count == 1, (count > 1) & (count <= shape.tree_nodes))
         )
-        self._judge(m, root, self._after(m, "whole", whole, SPLITTER_STAGES - 1))
-        kept = named(m, "kept", (count - 1)[: len(count)])
-        rest = header[wire.FIXED_BITS + shape.entry_bits :]
-        outgoing = Cat(
-            fixed_fields(
-                header, entries=kept, cell=self.far_cell, depth=get(header, wire.DEPTH) + ~local
-            ),
-            (
-                Mux(n < kept, rest.word_select(n, shape.entry_bits), 0)
-                for n in range(shape.tree_nodes - 1)
-            ),
-        )
-        m.d.comb += self.outgoing.eq(self._after(m, "cut_out", outgoing, SPLITTER_STAGES))
+        return delayed(m, "whole", whole, 4, reset=False)
+
+
+class PathSplitter(Splitter):
+    """It passes on all entries but its own."""
+
+    def _subtree(self, m: Module, packet: Value, selecting: Value, header: Value) -> Value:
+        return Cat(Const(0, index_bits(self._shape.tree_nodes)), get(header, wire.ENTRIES) - 1)
+
+
+class OneCopy(CopyCounter):
+    def _is_last(self, m: Module, *_: Value) -> Value:
+        return Const(1)
 
 
 class Unicast(Multicast):
     """Where every tree is a path, it is the multicast unit cycle for cycle."""
 
-    splitter_kind = PathSplitter
-
-    def _count_copies(
-        self, m: Module, targets: Value, admitted: Value, finishing: Value, *_: Value
-    ) -> Value:
-        return finishing
+    checker_kind, splitter_kind, counter_kind = PathChecker, PathSplitter, OneCopy

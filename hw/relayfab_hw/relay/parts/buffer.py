@@ -2,17 +2,25 @@
 
 from dataclasses import dataclass
 
-from amaranth import Cat, Const, Module, Mux
+from amaranth import Cat, Const, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import any_of, delayed, index_bits, named, read, table
+from relayfab_hw.arith.secded import Encoder, coded_bits
+from relayfab_hw.logic import delayed, index_bits, named, one_hot_mux, read, table
 from relayfab_hw.unit import Unit
-from relayfab_model.spec.parameters import cell_stride
+
+FLIPS = data.StructLayout({"corrected": 1, "uncorrectable": 1})
+"""A pulse for each flit read in which some word had one flipped bit, or two."""
 
 
 def place_layout(buffers: int, cells: int) -> data.StructLayout:
-    return data.StructLayout({"buffer": index_bits(buffers), "cell": index_bits(cells)})
+    return data.StructLayout({"cell": index_bits(cells), "buffer": index_bits(buffers)})
+
+
+def place_count(place: data.StructLayout, buffers: int) -> int:
+    """The depth of a table that has a row for each place."""
+    return buffers << int(place["cell"].width)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,10 +34,20 @@ class Geometry:
     cell_flits: int
     banks: int
     memory_latency: int
+    ecc: int = 0
 
     @property
-    def stride(self) -> int:
-        return cell_stride(self.cell_flits, self.banks)
+    def stored_bits(self) -> int:
+        """A flit crosses the crossbar with its check bits, and its reader corrects it."""
+        return coded_bits(self.flit_bits) if self.ecc else self.flit_bits
+
+    @property
+    def flips_member(self) -> dict[str, wiring.Member]:
+        return {"flips": Out(FLIPS)} if self.ecc else {}
+
+    @property
+    def read_latency(self) -> int:
+        return self.memory_latency + self.ecc
 
     @property
     def bank_bits(self) -> int:
@@ -37,7 +55,7 @@ class Geometry:
 
     @property
     def address_bits(self) -> int:
-        return max(self.bank_bits + 1, index_bits(self.cells * self.stride))
+        return max(self.bank_bits + 1, index_bits(self.cells * self.cell_flits))
 
     @property
     def data_stages(self) -> int:
@@ -51,7 +69,7 @@ class Geometry:
 
     @property
     def reader_stages(self) -> int:
-        return self.memory_latency - 1 - self.data_stages - self.address_stages
+        return self.read_latency - 1 - self.data_stages - self.address_stages
 
     @property
     def place(self) -> data.StructLayout:
@@ -72,7 +90,10 @@ class Geometry:
 
 
 class Buffer(Unit):
-    """No two readers want one bank. Its flit is on its `data` 1 + `data_stages` cycles later."""
+    """No two readers want one bank. Its flit is on its `data` 1 + `data_stages` cycles later.
+
+    A read enables only its own bank.
+    """
 
     def __init__(self, geometry: Geometry, *, cells: int, readers: int) -> None:
         self._geometry, self._cells = geometry, cells
@@ -81,7 +102,7 @@ class Buffer(Unit):
                 "write": In(geometry.write_port),
                 "wants": In(1).array(readers),
                 "address": In(geometry.address_bits).array(readers),
-                "data": Out(geometry.flit_bits).array(geometry.banks),
+                "data": Out(geometry.stored_bits).array(geometry.banks),
             }
         )
 
@@ -90,25 +111,31 @@ class Buffer(Unit):
         early = geometry.address_stages
         writes = delayed(m, "writes", self.write.valid, early)
         written = delayed(m, "written", self.write.address, early, reset=False)
-        flit = delayed(m, "flit", self.write.data, early, reset=False)
-        asked = [
-            named(m, f"asked_{reader}", Mux(wants, address, 0))
-            for reader, (wants, address) in enumerate(zip(self.wants, self.address, strict=True))
-        ]
+        flit = self.write.data
+        if geometry.ecc:
+            encoder = m.submodules.encoder = Encoder(geometry.flit_bits)
+            m.d.comb += encoder.data.eq(flit)
+            flit = encoder.coded
+        flit = delayed(m, "flit", flit, early, reset=False)
         for index in range(geometry.banks):
             ram = table(
                 m,
                 f"bank_{index}",
-                depth=self._cells * geometry.stride // geometry.banks,
+                depth=-(-self._cells * geometry.cell_flits // geometry.banks),
                 write=writes & (Cat(written[:bank_bits], Const(0, 1)) == index),
                 address=written[bank_bits:],
                 value=flit,
             )
-            row = any_of(
-                Mux(Cat(each[:bank_bits], Const(0, 1)) == index, each[bank_bits:], 0)
-                for each in asked
+            wanted = Cat(
+                wants & (Cat(address[:bank_bits], Const(0, 1)) == index)
+                for wants, address in zip(self.wants, self.address, strict=True)
             )
-            found = read(m, ram, row, when=Cat(self.wants).any())
-            m.d.comb += self.data[index].eq(
-                delayed(m, f"found_{index}", found, geometry.data_stages, reset=False)
-            )
+            wanted = named(m, f"wanted_{index}", wanted)
+            row = one_hot_mux(wanted, [address[bank_bits:] for address in self.address])
+            found = read(m, ram, row, when=wanted.any())
+            if geometry.data_stages:
+                kept = Signal(len(found), name=f"found_{index}", reset_less=True)
+                with m.If(delayed(m, f"was_wanted_{index}", wanted.any(), 1)):
+                    m.d.sync += kept.eq(found)
+                found = kept
+            m.d.comb += self.data[index].eq(found)

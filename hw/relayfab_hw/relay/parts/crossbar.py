@@ -10,15 +10,18 @@ from relayfab_hw.unit import Unit
 
 
 def read_port(geometry: Geometry) -> wiring.Signature:
-    """`data` comes `memory_latency` − `reader_stages` cycles after `granted`."""
+    """`data` comes `read_latency` − `reader_stages` cycles after `granted`.
+
+    `next_buffer` is `buffer` a cycle early.
+    """
     return wiring.Signature(
         {
-            "reading": Out(1),
             "valid": Out(1),
             "buffer": Out(index_bits(geometry.buffers)),
+            "next_buffer": Out(index_bits(geometry.buffers)),
             "address": Out(geometry.address_bits),
             "granted": In(1),
-            "data": In(geometry.flit_bits),
+            "data": In(geometry.stored_bits),
         }
     )
 
@@ -26,20 +29,13 @@ def read_port(geometry: Geometry) -> wiring.Signature:
 class Crossbar(Unit):
     """`cells` sizes each buffer, and `reach` lists the buffers that each reader can read.
 
-    With `cut_through` a reader waits for its writer. If `pipelined` it sees the writer a cycle
-    late, and so reads nothing in its first cycle.
+    A reader waits for the writer of a buffer that can `cut_through`, whom it sees a cycle late.
     """
 
     def __init__(
-        self,
-        geometry: Geometry,
-        *,
-        cells: list[int],
-        reach: list[list[int]],
-        cut_through: bool,
-        pipelined: int = 0,
+        self, geometry: Geometry, *, cells: list[int], reach: list[list[int]], cut_through: range
     ) -> None:
-        self._cut_through, self._pipelined = cut_through, pipelined
+        self._cut_through = cut_through
         self._geometry, self._cells, self._reach = geometry, cells, reach
         super().__init__(
             {
@@ -53,12 +49,13 @@ class Crossbar(Unit):
         earlier: list[tuple[Value, Value, set[int]]] = []
         for reader, (port, reach) in enumerate(zip(self.read, self._reach, strict=True)):
             asks = port.valid
-            if self._cut_through:
-                edges = [Cat(each.frontier, each.filling) for each in self.write]
-                edge = named(m, f"edge_{reader}", self._of_buffer(port.buffer, reach, edges))
-                if self._pipelined:
-                    edge = delayed(m, f"edge_{reader}", edge, 1, reset=False)
-                    asks &= delayed(m, f"aimed_{reader}", port.reading, 1)
+            if set(reach).intersection(self._cut_through):
+                edges = [
+                    Cat(each.frontier, each.filling) if at in self._cut_through else Const(0, 1)
+                    for at, each in enumerate(self.write)
+                ]
+                edge = self._of_buffer(port.next_buffer, reach, edges)
+                edge = delayed(m, f"edge_{reader}", edge, 1)
                 asks = named(m, f"asks_{reader}", asks & (edge != Cat(port.address, Const(1))))
             bank = Cat(port.buffer, port.address[: self._geometry.bank_bits])
             bank = named(m, f"bank_{reader}", bank)

@@ -5,6 +5,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import (
+    MACRO_WORDS,
     delayed,
     index_bits,
     index_of,
@@ -14,24 +15,27 @@ from relayfab_hw.logic import (
     one_hot_mux,
     read,
     round_robin,
-    select,
+    stage,
     table,
 )
 from relayfab_hw.relay.parts.buffer import Geometry, place_layout
 from relayfab_hw.relay.parts.bus import flit_stream
+from relayfab_hw.relay.parts.checker import fetched_layout
 from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_hw.relay.parts.header import get
 from relayfab_hw.relay.parts.receiver import Receiver
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import LOOK_UP_STAGES
+
+_FEW_CELLS = 8
+"""The headers of more than so many cells are smaller in a macro with rows to spare."""
 
 
 class Inlet(Unit):
     """On a link the sender names the cell; on a lane the inlet picks it, or holds the host back.
 
     A DISPATCH on a link is announced on `arrival` after its header, to cut through; any other
-    packet after its last flit. `header` is that of `look_up_cell`, a cycle after `look_up`.
+    packet after its last flit. Its `header` comes in the cycle after it is taken.
     """
 
     def __init__(
@@ -43,8 +47,6 @@ class Inlet(Unit):
             {
                 "flits": In(flit_stream(shape.flit_bits)),
                 "arrival": Out(stream.Signature(arrival)),
-                "look_up": In(1),
-                "look_up_cell": In(index_bits(cells)),
                 "header": Out(shape.bits),
                 "release": In(cells),
                 "malformed": Out(1),
@@ -92,9 +94,11 @@ class Inlet(Unit):
         else:
             announce, sound = receiver.closed & receiver.kept, receiver.intact
         arrivals = m.submodules.arrivals = Fifo(bits=len(cell) + 1, capacity=cells)
+        rows = max(cells, MACRO_WORDS) if cells > _FEW_CELLS else cells
         headers = table(
-            m, "headers", depth=cells, write=announce, address=cell, value=receiver.header
+            m, "headers", depth=rows, write=announce, address=cell, value=receiver.header
         )
+        picked = self.arrival.valid & self.arrival.ready
         m.d.comb += [
             self.malformed.eq(refused),
             arrivals.push.eq(announce),
@@ -102,7 +106,7 @@ class Inlet(Unit):
             arrivals.front.ready.eq(self.arrival.ready),
             self.arrival.valid.eq(arrivals.front.valid),
             self.arrival.payload.eq(arrivals.front.payload),
-            self.header.eq(read(m, headers, self.look_up_cell, when=self.look_up)),
+            self.header.eq(read(m, headers, self.arrival.p.cell, when=picked)),
         ]
         if self._geometry:
             m.d.comb += receiver.cell.eq(cell)
@@ -110,32 +114,17 @@ class Inlet(Unit):
 
 
 class Inlets(Unit):
-    """One at each port. `arrival` takes them in turn, and one header can be looked up a cycle.
-
-    `found` and `header` follow `look_up` by a cycle; if `pipelined`, by `LOOK_UP_STAGES` more.
-    """
+    """One at each port. It picks one arrival a cycle, in turn: fetching, and then `fetched`."""
 
     def __init__(
-        self,
-        shape: wire.HeaderShape,
-        geometry: Geometry | None,
-        *,
-        ports: int,
-        cells: int,
-        pipelined: int,
+        self, shape: wire.HeaderShape, geometry: Geometry | None, *, ports: int, cells: int
     ) -> None:
-        self._pipelined = pipelined
         self._shape, self._geometry, self._cells = shape, geometry, cells
-        packet = place_layout(ports, cells)
         super().__init__(
             {
                 "flits": In(flit_stream(shape.flit_bits)).array(ports),
-                "arrival": Out(stream.Signature(packet)),
-                "arrival_sound": Out(1),
-                "look_up": In(1),
-                "wanted": In(packet),
-                "found": Out(packet),
-                "header": Out(shape.bits),
+                "valid": Out(1),
+                "fetched": Out(fetched_layout(shape, place_layout(ports, cells))),
                 "release": In(cells).array(ports),
                 "malformed": Out(ports),
                 **({"write": Out(geometry.write_port).array(ports)} if geometry else {}),
@@ -148,30 +137,31 @@ class Inlets(Unit):
             for port in range(len(self.flits))
         ]
         waiting = named(m, "waiting", Cat(inlet.arrival.valid for inlet in inlets))
-        turn = round_robin(m, "turn", waiting, self.arrival.valid & self.arrival.ready)
-        asked, stage = Signal.like(self.wanted), self._pipelined
-        with m.If(self.look_up):
-            m.d.sync += asked.eq(self.wanted)
-        place = asked if stage else self.wanted
+        turn = round_robin(m, "turn", waiting, waiting.any())
         for port, inlet in enumerate(inlets):
             m.submodules[f"inlet_{port}"] = inlet
             wiring.connect(m, wiring.flipped(self.flits[port]), inlet.flits)
             if self._geometry:
                 wiring.connect(m, inlet.write, wiring.flipped(self.write[port]))
-            m.d.comb += [
-                inlet.arrival.ready.eq(self.arrival.ready & turn[port]),
-                inlet.look_up.eq(1 if stage else self.look_up & (place.buffer == port)),
-                inlet.look_up_cell.eq(place.cell),
-                inlet.release.eq(self.release[port]),
-            ]
-        answering = delayed(m, "answering", asked.buffer, stage)
-        header = select(answering, [inlet.header for inlet in inlets])
+            m.d.comb += [inlet.arrival.ready.eq(turn[port]), inlet.release.eq(self.release[port])]
+
+        port = delayed(m, "fetching", turn, 1)
+        fetching = stage(
+            m,
+            "fetching",
+            cell=one_hot_mux(turn, [inlet.arrival.p.cell for inlet in inlets]),
+            sound=one_hot_mux(turn, [inlet.arrival.p.sound for inlet in inlets]),
+        )
+        fetched = stage(
+            m,
+            "picked",
+            fetching,
+            "cell sound",
+            buffer=index_of(m, "port", port),
+            header=one_hot_mux(port, [inlet.header for inlet in inlets]),
+        )
+        m.d.sync += self.valid.eq(port.any())
         m.d.comb += [
-            self.arrival.valid.eq(waiting.any()),
-            self.arrival.p.buffer.eq(index_of(m, "port", turn)),
-            self.arrival.p.cell.eq(one_hot_mux(turn, [inlet.arrival.p.cell for inlet in inlets])),
-            self.arrival_sound.eq(one_hot_mux(turn, [inlet.arrival.p.sound for inlet in inlets])),
-            self.found.eq(delayed(m, "found", asked, LOOK_UP_STAGES * stage)),
-            self.header.eq(delayed(m, "header", header, stage, reset=False)),
+            self.fetched.eq(Cat(fetched[name] for name in ("cell", "buffer", "sound", "header"))),
             self.malformed.eq(Cat(inlet.malformed for inlet in inlets)),
         ]

@@ -1,54 +1,71 @@
 """Streams one cell after another out of the buffers."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
+from relayfab_hw.arith.secded import Decoder
 from relayfab_hw.logic import delayed, named, stepped, times
-from relayfab_hw.relay.parts.buffer import Geometry
+from relayfab_hw.relay.parts.buffer import FLIPS, Geometry
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.crossbar import read_port
 from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import reader_capacity
+from relayfab_model.spec.parameters import LEAD_FLITS, reader_capacity
+
+
+def order_layout(geometry: Geometry) -> data.StructLayout:
+    return data.StructLayout({"place": geometry.place, "length": wire.LENGTH.bits})
 
 
 class Reader(Unit):
-    """A flit is on `flits` `memory_latency` + 1 cycles after its bank is granted.
+    """An order is staged until the cell before it has been read, and its first read comes two
+    cycles after that cell's last. A flit is on `flits` `read_latency` + 1 cycles after its grant.
 
-    A cell that has been read to its end is offered on `spent`, and must be taken back before
-    the next order; or with `overlap`, which is a longer path, in the same cycle.
+    It is `busy` while an order is staged, or over LEAD_FLITS are left to read. A cell that has been
+    read to its end is offered on `spent`, and the next cell's last read waits until it is taken.
     """
 
-    def __init__(self, geometry: Geometry, *, overlap: bool) -> None:
-        self._geometry, self._overlap = geometry, overlap
-        order = data.StructLayout({**geometry.place.members, "length": wire.LENGTH.bits})
+    def __init__(self, geometry: Geometry) -> None:
+        self._geometry = geometry
         super().__init__(
             {
-                "order": In(stream.Signature(order)),
+                "order": In(stream.Signature(order_layout(geometry))),
                 "read": Out(read_port(geometry)),
                 "flits": Out(flit_stream(geometry.flit_bits)),
-                "reading": Out(1),
+                "busy": Out(1),
                 "spent": Out(stream.Signature(geometry.place)),
+                **geometry.flips_member,
             }
         )
 
+    def _corrected(self, m: Module, coded: Value, valid: Value) -> Value:
+        decoder = m.submodules.decoder = Decoder(self._geometry.flit_bits)
+        m.d.comb += decoder.coded.eq(coded)
+        for name in FLIPS.members:
+            m.d.sync += self.flips[name].eq(valid & getattr(decoder, name))
+        return decoder.data
+
     def build(self, m: Module) -> None:
-        geometry, read = self._geometry, self.read
-        capacity = reader_capacity(geometry.memory_latency)
+        geometry, read, spent = self._geometry, self.read, self.spent
+        capacity = reader_capacity(geometry.read_latency)
         left, held = Signal(range(geometry.cell_flits + 1)), Signal(range(capacity + 1))
+        reading, has_staged, staged = Signal(), Signal(), Signal.like(self.order.payload)
+        place = Signal(geometry.place)
         queue = m.submodules.queue = Fifo(bits=geometry.flit_bits + 1, capacity=capacity)
-        ends = named(m, "ends", read.granted & (left == 1))
-        answered = delayed(m, "answered", Cat(read.granted, ends), geometry.memory_latency)
+        final = named(m, "is_final", left == 1)
+        ends = named(m, "ends", read.granted & final)
+        answered = delayed(m, "answered", Cat(read.granted, ends), geometry.read_latency)
         flit = delayed(m, "flit", read.data, geometry.reader_stages, reset=False)
+        if geometry.ecc:
+            flit = self._corrected(m, flit, answered[0])
         m.d.comb += [
-            self.order.ready.eq(
-                ~self.reading & (~self.spent.valid | self.spent.ready & self._overlap)
-            ),
-            read.reading.eq(self.reading),
-            read.valid.eq(self.reading & (held < capacity)),
-            read.buffer.eq(self.spent.p.buffer),
+            self.order.ready.eq(~has_staged),
+            self.busy.eq(has_staged | (left > LEAD_FLITS)),
+            read.valid.eq(reading & (held < capacity) & ~(final & spent.valid)),
+            read.buffer.eq(place.buffer),
+            read.next_buffer.eq(Mux(reading, place.buffer, staged.place.buffer)),
             queue.push.eq(answered[0]),
             queue.item.eq(Cat(flit, answered[1])),
             queue.front.ready.eq(self.flits.ready),
@@ -57,15 +74,19 @@ class Reader(Unit):
         ]
         m.d.sync += [
             held.eq(stepped(held, up=read.granted, down=self.flits.valid & self.flits.ready)),
-            self.spent.valid.eq(ends | (self.spent.valid & ~self.spent.ready)),
-            self.reading.eq(self.reading & ~ends),
+            spent.valid.eq(ends | (spent.valid & ~spent.ready)),
+            reading.eq(Mux(reading, ~ends, has_staged)),
+            has_staged.eq(Mux(has_staged, reading, self.order.valid)),
         ]
+        with m.If(self.order.valid & self.order.ready):
+            m.d.sync += staged.eq(self.order.payload)
+        with m.If(~spent.valid):
+            m.d.sync += spent.payload.eq(place)
         with m.If(read.granted):
             m.d.sync += [left.eq(left - 1), read.address.eq(read.address + 1)]
-        with m.If(self.order.valid & self.order.ready):
+        with m.Elif(has_staged & ~reading):
             m.d.sync += [
-                self.reading.eq(1),
-                left.eq(self.order.p.length),
-                read.address.eq(times(self.order.p.cell, geometry.stride)),
-                self.spent.payload.eq(Cat(self.order.p.buffer, self.order.p.cell)),
+                left.eq(staged.length),
+                place.eq(staged.place),
+                read.address.eq(times(staged.place.cell, geometry.cell_flits)),
             ]

@@ -95,7 +95,7 @@ class Receiver(Unit):
         filling = named(m, "filling_now", Mux(self.opened, starts, write.filling))
         m.d.comb += [
             write.valid.eq(self.valid & filling),
-            write.address.eq(Mux(self.opened, times(self.cell, geometry.stride), write.frontier)),
+            write.address.eq(Mux(self.opened, times(self.cell, most), write.frontier)),
             write.data.eq(self.data),
         ]
         m.d.sync += [

@@ -9,6 +9,7 @@ from relayfab_model.relay.combine.reducer import read_fp32, write_fp32
 from relayfab_model.relay.parts.buffer import Buffer
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.cell_pool import CellPool, build_cell_pool, give_back, take_cell
+from relayfab_model.relay.parts.control import Control
 from relayfab_model.relay.parts.fifo import Fifo, build_fifo, pop, push
 from relayfab_model.relay.parts.header import get
 from relayfab_model.relay.parts.ram import Ram, RamPlan
@@ -20,12 +21,11 @@ from relayfab_model.relay.parts.receiver import (
     keep,
     take,
 )
-from relayfab_model.relay.parts.splitter import Control
 from relayfab_model.spec import numbers, wire
 from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters, landing_headroom
 
-FREE, AWAITED, ARRIVED, LANDED = range(4)
-"""A cell's life. LANDED is ARRIVED once the combiner follows it up."""
+FREE, RESERVED, AWAITED, ARRIVED, LANDED = range(5)
+"""A cell's life. It is AWAITED once it has been named, and LANDED once the combiner has noticed."""
 
 _canonical_bf16 = step(numbers.canonical_bf16)
 
@@ -33,6 +33,8 @@ _canonical_bf16 = step(numbers.canonical_bf16)
 class Landing(Record):
     receiver: Receiver
     pool: CellPool
+    asks: Fifo
+    """Cells that are reserved, and have yet to be named to the child or the host."""
     arrivals: Fifo
 
 
@@ -44,6 +46,8 @@ class Landings(Record):
     states: int
     owners: int
     lengths: int
+    asking: int
+    """Ports with a cell to name."""
     pulsing: int
     waiting: int
     previous: int
@@ -61,23 +65,40 @@ def build_landings(
     bus.ready = (1 << parameters.ports) - 1
     for port in range(parameters.ports):
         landing = landings.at[port]
-        # A node at the depth limit has no children, but it has a host.
-        levels = parameters.depth_limit + (port >= parameters.degree)
+        levels = parameters.landing_levels(port)
         build_receiver(landing.receiver, plan, parameters.header.bare, parameters.chunk_flits)
         build_cell_pool(
-            landing.pool, plan, cells=cells, levels=levels, headroom=landing_headroom(cells, levels)
+            landing.pool,
+            plan,
+            cells=cells,
+            levels=levels,
+            headroom=landing_headroom(cells, levels),
+            batches=parameters.batches,
         )
+        build_fifo(landing.asks, plan, cells)
         build_fifo(landing.arrivals, plan, cells)
 
 
 @step
-def reserve(landings: Landings, ram: Ram, port: int, depth: int, job: int, length: int) -> int:
-    cell = take_cell(landings.at[port].pool, ram.tables, depth)
+def reserve(landings: Landings, ram: Ram, port: int, level: int, job: int, length: int) -> int:
+    cell = take_cell(landings.at[port].pool, ram.tables, level)
     place = port * landings.cells + cell
-    ram.tables[landings.states + place] = AWAITED
+    ram.tables[landings.states + place] = RESERVED
     ram.tables[landings.owners + place] = job
     ram.tables[landings.lengths + place] = length
+    push(landings.at[port].asks, ram.tables, cell)
+    landings.asking |= 1 << port
     return cell
+
+
+@step
+def ask(landings: Landings, ram: Ram, port: int) -> int:
+    """The id of the port's next cell to name, which is then awaited."""
+    asks = landings.at[port].asks
+    place = port * landings.cells + pop(asks, ram.tables)
+    landings.asking = with_bit(landings.asking, port, asks.count)
+    ram.tables[landings.states + place] = AWAITED
+    return place
 
 
 @step
@@ -108,13 +129,12 @@ def _settle(landings: Landings, control: Control, ram: Ram, port: int, stride: i
             and get(ram.flits, receiver.header, wire.ENTRIES) == 0
             and cell < landings.cells
             and ram.tables[landings.states + place] == AWAITED
-            and ram.tables[landings.lengths + place] == get(ram.flits, receiver.header, wire.LENGTH)
         ):
             keep(receiver, ram, cell * stride)
         else:
             control.malformed += 1
     if receiver.closed and receiver.kept:
-        if intact(receiver, ram):
+        if intact(receiver, ram) and receiver.count == ram.tables[landings.lengths + place]:
             ram.tables[landings.states + place] = ARRIVED
             push(landings.at[port].arrivals, ram.tables, place)
             landings.waiting |= 1 << port

@@ -26,6 +26,8 @@ class Reducer(Record):
     index: int
     adding: int
     """The operand now entering is not the first of its sum."""
+    spaced: int
+    """The operand before it was so long that each flit is in the accumulator when it is wanted."""
     occupied: int
     finals: int
     lasts: int
@@ -57,10 +59,12 @@ def sum_data(reducer: Reducer, ram: Ram) -> int:
 
 @hot
 def operand_ready(reducer: Reducer, sum_ready: int) -> bool:
-    """An operand waits for the one before it to reach the accumulator."""
+    """An operand waits for a short one before it to reach the accumulator."""
     if sum_valid(reducer) and not sum_ready:
         return False
-    return reducer.index != 0 or reducer.occupied & (1 << reducer.output_stage) - 1 == 0
+    if reducer.index or reducer.spaced or not reducer.adding:
+        return True
+    return reducer.occupied & (1 << reducer.output_stage) - 1 == 0
 
 
 @hot
@@ -112,5 +116,6 @@ def step_reducer(
             _accumulate(reducer, ram, data, final)
         reducer.index += 1
         if last:
+            reducer.spaced = reducer.index > reducer.output_stage
             reducer.index = 0
             reducer.adding = 1 - final

@@ -5,7 +5,7 @@ from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.combine.collector import (
     Collector,
-    job_length,
+    job_field,
     operand_cell,
     operand_ports,
 )
@@ -18,16 +18,18 @@ from relayfab_model.relay.combine.reducer import (
     sum_last,
     sum_valid,
 )
-from relayfab_model.relay.parts.buffer import Buffer
+from relayfab_model.relay.parts.buffer import Buffer, write_up_to
 from relayfab_model.relay.parts.cell_pool import CellPool, build_cell_pool, take_cell
 from relayfab_model.relay.parts.ram import Ram, RamPlan, copy_flits
 from relayfab_model.relay.parts.reader import (
     Reader,
     build_reader,
     front,
-    start_reading,
+    order_reading,
     step_reader,
 )
+from relayfab_model.relay.parts.receiver import NOWHERE
+from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import RelayParameters
 
 
@@ -35,11 +37,14 @@ class Station(Record):
     buffer: int
     job: int
     unread: int
-    """Ports whose operand has not been started."""
+    """Ports whose operand has not been ordered."""
     unsummed: int
     """How many operands have not wholly entered the reducer."""
+    filling: int
+    """The sum has not all been written."""
+    announcing: int
+    """Its final operand is next, so a sender may start on the sum, and nobody has noticed yet."""
     sum_cell: int
-    sum_address: int
     reader: Reader
     reducer: Reducer
     pool: CellPool
@@ -49,7 +54,7 @@ def build_station(
     station: Station, plan: RamPlan, parameters: RelayParameters, buffer: int
 ) -> None:
     station.buffer = buffer
-    build_reader(station.reader, plan, parameters.memory_latency)
+    build_reader(station.reader, plan, parameters.read_latency)
     build_cell_pool(station.pool, plan, cells=parameters.sum_cells, levels=1)
     build_reducer(
         station.reducer,
@@ -61,39 +66,43 @@ def build_station(
 
 
 @step
-def start_sum(station: Station, collector: Collector, ram: Ram, job: int, stride: int) -> None:
-    station.job = job
+def start_sum(
+    station: Station, collector: Collector, sums: Buffer, ram: Ram, job: int, cycle: int
+) -> None:
+    station.job, station.filling = job, 1
     station.unread = operand_ports(collector, ram, job)
     station.unsummed = population(station.unread)
     station.sum_cell = take_cell(station.pool, ram.tables, 0)
-    station.sum_address = station.sum_cell * stride
+    write_up_to(sums, station.sum_cell * sums.stride, cycle)
 
 
 @step
-def read_next_operand(station: Station, collector: Collector, ram: Ram, stride: int) -> None:
+def _order_next_operand(station: Station, collector: Collector, ram: Ram) -> None:
     """The host's operand first, then the children's by port."""
-    degree = collector.splitter.degree
+    degree = collector.inlets.degree
     local = station.unread >> degree << degree
     port = lowest(local if local else station.unread)
     station.unread &= ~(1 << port)
     cell = operand_cell(collector, ram, station.job, port)
-    start_reading(station.reader, port, cell, stride, job_length(collector, ram, station.job))
+    order_reading(station.reader, port, cell, job_field(collector, ram, station.job, wire.LENGTH))
 
 
 @hot
-def step_station(station: Station, buffers: list[Buffer], ram: Ram, cycle: int) -> int:
-    """Returns 1 in the cycle that stores the last flit of the sum."""
-    reader, reducer = station.reader, station.reducer
-    finished = 0
+def step_station(
+    station: Station, collector: Collector, buffers: list[Buffer], ram: Ram, cycle: int
+) -> None:
+    reader, reducer, sums = station.reader, station.reducer, buffers[station.buffer]
     if sum_valid(reducer):
         if ram.payloads:
-            to = buffers[station.buffer].flits + station.sum_address * ram.flit_words
-            copy_flits(ram, to, sum_data(reducer, ram), 1)
-        station.sum_address += 1
-        finished = sum_last(reducer)
+            copy_flits(ram, sums.flits + sums.unwritten * ram.flit_words, sum_data(reducer, ram), 1)
+        station.filling = 1 - sum_last(reducer)
+        write_up_to(sums, sums.unwritten + 1 if station.filling else NOWHERE, cycle)
     taken = int(reader.queued > 0 and operand_ready(reducer, 1))
-    last = reader.lasts & 1
+    last, orders = reader.lasts & 1, station.unread != 0 and reader.staged_length == 0
     step_reducer(reducer, ram, taken, front(reader, ram), last, int(station.unsummed == 1), 1)
-    station.unsummed -= taken & last
+    if taken & last:
+        station.unsummed -= 1
+        station.announcing |= station.unsummed == 1
     step_reader(reader, buffers, ram, taken, cycle)
-    return finished
+    if orders:
+        _order_next_operand(station, collector, ram)

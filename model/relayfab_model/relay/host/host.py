@@ -34,6 +34,8 @@ from relayfab_model.relay.relay import Relay
 from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters
 
+PACE_BITS = 8
+
 
 class Stalls(Record):
     """The lanes of each stream that the host holds up in this cycle."""
@@ -65,6 +67,13 @@ class Host(Record):
     """Chunks not yet started; they go in order of message, then chunk."""
     to_collect: int
     window_left: int
+    collect_due: int
+    """When its next COLLECT may leave, in cycles with PACE_BITS of fraction."""
+    collect_period: int
+    spare_lane: int
+    """A mask of the lane, if any, that no link's packets reach."""
+    on_spare_lane: int
+    """The COLLECTs that it has in flight there."""
     received: int
     """Whole packets on `dispatch_out`, `loads_out` and `result` in this phase."""
     received_cycle: int
@@ -87,6 +96,7 @@ class Host(Record):
 
 def build_host(host: Host, plan: RamPlan, parameters: RelayParameters) -> None:
     host.lanes = (1 << parameters.ports) - (1 << parameters.degree)
+    host.spare_lane = host.lanes >> 2 * parameters.degree << 2 * parameters.degree
     host.entry_bits = parameters.header.entry_bits
     host.bare_flits = parameters.header.bare.flits
     host.landing_cells = parameters.landing_cells
@@ -117,6 +127,14 @@ def _keep_own_copy(host: Host, source: Source, memory: HostMemory, ram: Ram, cyc
 
 
 @step
+def _lanes_to_collect_on(host: Host, free: int, for_itself: int) -> int:
+    """The reply for its own token comes on the lane of its COLLECT, best clear of a link's."""
+    has_room = 4 * host.on_spare_lane < 3 * host.landing_cells
+    best = free & (host.spare_lane if for_itself and has_room else ~host.spare_lane)
+    return best if best else free
+
+
+@step
 def _start_own_chunk(
     host: Host,
     sources: Sources,
@@ -133,7 +151,14 @@ def _start_own_chunk(
         message.sent_cycle = cycle
     elif chunk == 0:
         message.asked_cycle = cycle
-    port = sources.previous = next_in_turn(host.lanes & ~sources.sending, sources.previous)
+    for_itself = has(int(memory.entries[message.first_entry]), host.entry_bits - 1)
+    free = host.lanes & ~sources.sending
+    port = next_in_turn(
+        free if with_body else _lanes_to_collect_on(host, free, for_itself), sources.previous
+    )
+    if with_body or not has(host.spare_lane, port):
+        sources.previous = port
+    host.on_spare_lane += has(host.spare_lane, port) * (1 - with_body)
     flits, header, body = ram.flits, sources.at[port].serializer.header, sources.at[port].body
     pairs = message.pairs if with_body and chunk == 0 else 0
     aim(body, memory, ram.flit_words, chunk, message.values_at, message.pairs_at, pairs)
@@ -151,7 +176,6 @@ def _start_own_chunk(
     for entry in range(message.entries):
         value = int(memory.entries[message.first_entry + entry])
         put(flits, header, entry_field(entry, host.entry_bits), value)
-    for_itself = has(int(memory.entries[message.first_entry]), host.entry_bits - 1)
     if with_body and for_itself and message.entries > 1:
         _keep_own_copy(host, sources.at[port], memory, ram, cycle)
     body.flits *= with_body
@@ -244,7 +268,9 @@ def _send(host: Host, relay: Relay, memory: HostMemory, ram: Ram, cycle: int) ->
     if host.to_dispatch > host.planner.unplanned and host.lanes & ~host.dispatch_in.sending:
         _start_own_chunk(host, host.dispatch_in, memory, ram, host.to_dispatch, 1, cycle)
         host.to_dispatch -= 1
-    if host.to_collect and host.window_left and host.lanes & ~host.collect.sending:
+    may_collect = host.to_collect and host.window_left and cycle << PACE_BITS >= host.collect_due
+    if may_collect and host.lanes & ~host.collect.sending:
+        host.collect_due += host.collect_period
         _start_own_chunk(host, host.collect, memory, ram, host.to_collect, 0, cycle)
         host.to_collect -= 1
         host.window_left -= 1
@@ -275,6 +301,7 @@ def _receive(host: Host, relay: Relay, memory: HostMemory, ram: Ram, cycle: int)
         host.received += population(deliveries & tokens.last) + answered
         host.received_cycle = cycle
         host.window_left += answered
+        host.on_spare_lane -= results & sums.last & host.spare_lane != 0
     if requests:
         _take_requests(host, relay, memory, ram, requests)
     while deliveries:

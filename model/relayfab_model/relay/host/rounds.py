@@ -32,6 +32,8 @@ class Rounds(NamedTuple):
     """These two are `HostMemory`'s."""
     planners: dict[str, NDArray[np.int64]]
     """[nodes], for each of these fields of a `Planner`."""
+    peak_tokens: NDArray[np.float64]
+    """[nodes]: the time of the group's busiest link, in tokens, as far as the sums tell a host."""
 
     @property
     def longest_cycles(self) -> int:
@@ -60,19 +62,27 @@ def load_rounds(
     planners = {"flits": flits, "sums_due": sums_due, "first_sum": first_sum, "tokens": tokens}
     for name, ns in (("pricing_cycles", pricing), ("tree_cycles", TREE_NS)):
         planners[name] = np.full(topology.nodes, np.ceil(ns * cycles_per_ns), np.int64)
-    if not (rows and payloads):
-        return Rounds(np.zeros(0, np.int32), np.zeros((0, 0), np.uint16), planners)
+    peaks = np.zeros(topology.nodes)
+    no_values = np.zeros(0, np.int32), np.zeros((0, 0), np.uint16)
+    if not rows:
+        return Rounds(*no_values, planners, peaks)
 
     arcs, token = topology.arcs, trees.token[trees.tree_of_entry]
     source = batch.sources[token]
     own_round = _rounds_of(batch.token_ids[token], tokens[source], sums_due[source] + 1)
     told = (trees.arc != ROOT) & (own_round < sums_due[source])
+    loads = np.bincount(trees.arc[told], minlength=len(arcs.tail)) / topology.shares
+    np.maximum.at(peaks, topology.group_of[arcs.tail], loads)
+    peaks = peaks[topology.group_of]
+    if not payloads:
+        return Rounds(*no_values, planners, peaks)
+
     links = np.full(len(told), MISSING, np.int32)
     links[told] = _load_indices(position[arcs.tail], arcs.port, parameters.degree)[trees.arc[told]]
     width = int(flits.max()) * parameters.flit_bits // LOAD_BITS
     places = (first_sum[source] + own_round)[told] * width + links[told]
     sums = np.bincount(places, minlength=rows * width).clip(max=MAX_LOAD)
-    return Rounds(links, sums.astype(np.uint16).reshape(rows, width), planners)
+    return Rounds(links, sums.astype(np.uint16).reshape(rows, width), planners, peaks)
 
 
 def _vector_flits(nodes: int, parameters: RelayParameters) -> int:

@@ -19,9 +19,9 @@ from relayfab_model.relay.loads.vector_buffer import (
     release,
 )
 from relayfab_model.relay.parts.bus import Bus, offer
+from relayfab_model.relay.parts.control import Control
 from relayfab_model.relay.parts.header import clear, get, put
 from relayfab_model.relay.parts.ram import Ram, RamPlan, copy_flits
-from relayfab_model.relay.parts.splitter import Control
 from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import MAX_DEGREE, RelayParameters, load_adder_stages
 from relayfab_model.spec.rounds import MAX_LOAD

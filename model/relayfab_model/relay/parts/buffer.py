@@ -4,7 +4,6 @@ from relayfab_model.kernel.jit import hot
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.parts.ram import RamPlan
 from relayfab_model.relay.parts.receiver import NOWHERE
-from relayfab_model.spec.parameters import cell_stride
 
 
 class Buffer(Record):
@@ -13,19 +12,15 @@ class Buffer(Record):
     bank_mask: int
     unwritten: int
     """The address that a cut-through reader must wait at, or NOWHERE."""
-    late: int
-    """Readers see the writer a cycle late."""
     was_unwritten: int
+    """Readers see the writer a cycle late."""
     moved_cycle: int
     claimed: int
     claimed_cycle: int
 
 
-def build_buffer(
-    buffer: Buffer, plan: RamPlan, *, cells: int, cell_flits: int, banks: int, late: int = 0
-) -> None:
-    buffer.late, buffer.moved_cycle = late, -2
-    buffer.stride = cell_stride(cell_flits, banks)
+def build_buffer(buffer: Buffer, plan: RamPlan, *, cells: int, cell_flits: int, banks: int) -> None:
+    buffer.moved_cycle, buffer.stride = -2, cell_flits
     buffer.flits = plan.payload(cells * buffer.stride)
     buffer.bank_mask = banks - 1
     buffer.unwritten = NOWHERE
@@ -42,7 +37,7 @@ def claim(buffer: Buffer, address: int, cycle: int) -> bool:
     """Ask for the bank that holds `address`. Readers ask in their order of priority."""
     claimed = buffer.claimed if buffer.claimed_cycle == cycle else 0
     bank = 1 << (address & buffer.bank_mask)
-    behind = buffer.late and buffer.moved_cycle == cycle - 1
+    behind = buffer.moved_cycle == cycle - 1
     if claimed & bank or address == (buffer.was_unwritten if behind else buffer.unwritten):
         return False
     buffer.claimed = claimed | bank

@@ -10,20 +10,21 @@ from relayfab_model.relay.parts.ram import RamPlan, lowest_clear
 class CellPool(Record):
     """Cell i is reserved for level i, up to `levels`.
 
-    Level i may take a shared cell only while more than `headroom >> i` are free.
+    Level i may take a shared cell only while more than `headroom >> i // batches` are free.
     """
 
     cells: int
     levels: int
     headroom: int
+    batches: int
     taken: int
     free_shared: int
 
 
 def build_cell_pool(
-    pool: CellPool, plan: RamPlan, *, cells: int, levels: int, headroom: int = 0
+    pool: CellPool, plan: RamPlan, *, cells: int, levels: int, headroom: int = 0, batches: int = 1
 ) -> None:
-    pool.headroom = headroom
+    pool.headroom, pool.batches = headroom, batches
     pool.cells = cells
     pool.levels = levels
     pool.taken = plan.table(cells)
@@ -32,7 +33,8 @@ def build_cell_pool(
 
 @step
 def has_cell(pool: CellPool, tables: Any, level: int) -> bool:
-    return pool.free_shared > pool.headroom >> min(level, 16) or not tables[pool.taken + level]
+    headroom = pool.headroom >> min(level >> pool.batches - 1, 16)
+    return pool.free_shared > headroom or not tables[pool.taken + level]
 
 
 @step

@@ -7,6 +7,7 @@ from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.parts.buffer import Buffer, write_up_to
 from relayfab_model.relay.parts.bus import Bus
+from relayfab_model.relay.parts.control import NONE, Control
 from relayfab_model.relay.parts.fifo import Fifo, build_fifo, pop, push
 from relayfab_model.relay.parts.header import get
 from relayfab_model.relay.parts.ram import Ram, RamPlan, copy_flits, lowest_clear
@@ -19,7 +20,6 @@ from relayfab_model.relay.parts.receiver import (
     keep,
     take,
 )
-from relayfab_model.relay.parts.splitter import Control
 from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters
 
@@ -48,6 +48,8 @@ class Inlets(Record):
     waiting: int
     """Ports with a packet that has not been picked."""
     previous: int
+    fetching: int
+    """The packet whose header is on its way to the checker, or NONE."""
     at: Annotated[list[Inlet], MAX_PORTS]
 
 
@@ -61,7 +63,7 @@ def build_inlets(
 ) -> None:
     packets = parameters.ports * cells
     inlets.degree = parameters.degree
-    inlets.cells = cells
+    inlets.cells, inlets.fetching = cells, NONE
     inlets.header_flits = parameters.header.flits
     inlets.headers = plan.flits(packets * parameters.header.flits)
     inlets.occupied = plan.table(packets)
@@ -159,13 +161,23 @@ def step_inlets(
             write_up_to(buffer, receiver.address if receiver.room else NOWHERE, cycle)
 
 
-@step
+@hot
 def pick(inlets: Inlets, ram: Ram, waiting: int) -> int:
-    """The next packet, in turn, from the ports that were `waiting` when the cycle began."""
-    port = inlets.previous = next_in_turn(waiting, inlets.previous)
-    packet = pop(inlets.at[port].arrivals, ram.tables)
-    inlets.waiting = with_bit(inlets.waiting, port, inlets.at[port].arrivals.count)
-    return packet
+    """Takes the next packet, in turn, from the ports that were `waiting` when the cycle began.
+
+    Returns the packet that has been fetched, or NONE.
+    """
+    fetched, inlets.fetching = inlets.fetching, NONE
+    if waiting:
+        port = inlets.previous = next_in_turn(waiting, inlets.previous)
+        inlets.fetching = pop(inlets.at[port].arrivals, ram.tables)
+        inlets.waiting = with_bit(inlets.waiting, port, inlets.at[port].arrivals.count)
+    return fetched
+
+
+@hot
+def inlets_work(inlets: Inlets) -> int:
+    return inlets.waiting | inlets.pulsing | int(inlets.fetching != NONE)
 
 
 @step

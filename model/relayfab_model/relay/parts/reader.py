@@ -7,20 +7,26 @@ from relayfab_model.relay.parts.ram import BLANK, Ram, RamPlan, copy_flits
 from relayfab_model.spec.parameters import reader_capacity
 
 
+class Place(Record):
+    buffer: int
+    cell: int
+
+
 class Reader(Record):
     latency: int
     capacity: int
     queue: int
     head: int
-    buffer: int
-    cell: int
+    staged: Place
+    staged_length: int
+    """Of the order that comes next, or 0."""
+    place: Place
     address: int
     left: int
     """Flits of this cell still to be read."""
-    aiming: int
-    """It reads nothing in this cycle, its first."""
-    spent: int
-    """The cell has been read to its end, and its owner has not yet taken it back."""
+    spent: Place
+    has_spent: int
+    """A cell has been read to its end, and its owner has not yet taken it back."""
     held: int
     """Flits read and not yet sent."""
     in_flight: int
@@ -30,18 +36,15 @@ class Reader(Record):
     """Which of the held flits end a cell, oldest in bit 0."""
 
 
-def build_reader(reader: Reader, plan: RamPlan, memory_latency: int) -> None:
-    reader.latency = memory_latency
-    reader.capacity = reader_capacity(memory_latency)
+def build_reader(reader: Reader, plan: RamPlan, read_latency: int) -> None:
+    reader.latency = read_latency
+    reader.capacity = reader_capacity(read_latency)
     reader.queue = plan.payload(reader.capacity)
 
 
 @step
-def start_reading(reader: Reader, buffer: int, cell: int, stride: int, length: int) -> None:
-    reader.buffer = buffer
-    reader.cell = cell
-    reader.address = cell * stride
-    reader.left = length
+def order_reading(reader: Reader, buffer: int, cell: int, length: int) -> None:
+    reader.staged.buffer, reader.staged.cell, reader.staged_length = buffer, cell, length
 
 
 @hot
@@ -50,22 +53,31 @@ def front(reader: Reader, ram: Ram) -> int:
 
 
 @hot
+def _read(reader: Reader, buffer: Buffer, ram: Ram) -> None:
+    if ram.payloads:
+        tail = reader.queue + (reader.head + reader.held) % reader.capacity * ram.flit_words
+        copy_flits(ram, tail, buffer.flits + reader.address * ram.flit_words, 1)
+    reader.address += 1
+    reader.left -= 1
+    if reader.left == 0:
+        reader.spent.buffer, reader.spent.cell = reader.place.buffer, reader.place.cell
+        reader.has_spent = 1
+        reader.lasts |= 1 << reader.held
+    reader.held += 1
+    reader.in_flight |= 1 << reader.latency
+
+
+@hot
 def step_reader(reader: Reader, buffers: list[Buffer], ram: Ram, taken: int, cycle: int) -> None:
-    if reader.aiming:
-        reader.aiming = 0
-    elif reader.left and reader.held < reader.capacity:
-        buffer = buffers[reader.buffer]
-        if claim(buffer, reader.address, cycle):
-            if ram.payloads:
-                tail = reader.queue + (reader.head + reader.held) % reader.capacity * ram.flit_words
-                copy_flits(ram, tail, buffer.flits + reader.address * ram.flit_words, 1)
-            reader.address += 1
-            reader.left -= 1
-            if reader.left == 0:
-                reader.spent = 1
-                reader.lasts |= 1 << reader.held
-            reader.held += 1
-            reader.in_flight |= 1 << reader.latency
+    if reader.left:
+        buffer = buffers[reader.place.buffer]
+        may_read = reader.held < reader.capacity and reader.left > reader.has_spent
+        if may_read and claim(buffer, reader.address, cycle):
+            _read(reader, buffer, ram)
+    elif reader.staged_length:
+        reader.place.buffer, reader.place.cell = reader.staged.buffer, reader.staged.cell
+        reader.address = reader.staged.cell * buffers[reader.staged.buffer].stride
+        reader.left, reader.staged_length = reader.staged_length, 0
     if ram.payloads:
         reader.head = (reader.head + taken) % reader.capacity
     reader.held -= taken

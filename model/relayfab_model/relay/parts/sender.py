@@ -2,17 +2,18 @@
 
 from typing import Annotated
 
-from relayfab_model.kernel.bits import has, lowest
+from relayfab_model.kernel.bits import has, lowest, with_bit
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.parts.buffer import Buffer
 from relayfab_model.relay.parts.bus import Bus, offer, withdraw
 from relayfab_model.relay.parts.ram import Ram, RamPlan
 from relayfab_model.relay.parts.reader import (
+    Place,
     Reader,
     build_reader,
     front,
-    start_reading,
+    order_reading,
     step_reader,
 )
 from relayfab_model.relay.parts.serializer import (
@@ -21,7 +22,7 @@ from relayfab_model.relay.parts.serializer import (
     build_serializer,
     start_header,
 )
-from relayfab_model.spec.parameters import MAX_PORTS, RelayParameters
+from relayfab_model.spec.parameters import LEAD_FLITS, MAX_PORTS, RelayParameters
 
 
 class Sender(Record):
@@ -35,7 +36,7 @@ class Senders(Record):
 
     active: int
     busy: int
-    """Ports that still have a header to send or a cell to read."""
+    """Ports that have a header to send, an order to start, or over LEAD_FLITS to read."""
     spent: int
     at: Annotated[list[Sender], MAX_PORTS]
 
@@ -44,7 +45,7 @@ def build_senders(
     senders: Senders, plan: RamPlan, parameters: RelayParameters, header_flits: int
 ) -> None:
     for sender in senders.at[: parameters.ports]:
-        build_reader(sender.reader, plan, parameters.memory_latency)
+        build_reader(sender.reader, plan, parameters.read_latency)
         build_serializer(sender.serializer, plan, header_flits)
 
 
@@ -59,33 +60,27 @@ def _drive(sender: Sender, bus: Bus, ram: Ram, port: int) -> None:
 
 
 @step
-def start_sending(
-    senders: Senders,
-    bus: Bus,
-    ram: Ram,
-    port: int,
-    header_flits: int,
-    buffer: int,
-    cell: int,
-    stride: int,
-    length: int,
-) -> None:
-    """The header is already in the port's serializer."""
-    sender = senders.at[port]
-    start_header(sender.serializer, header_flits)
-    start_reading(sender.reader, buffer, cell, stride, length)
+def order_body(senders: Senders, port: int, buffer: int, cell: int, length: int) -> None:
+    order_reading(senders.at[port].reader, buffer, cell, length)
     senders.active |= 1 << port
     senders.busy |= 1 << port
-    _drive(sender, bus, ram, port)
 
 
 @step
-def take_back(senders: Senders, port: int, cells: int) -> int:
-    """The cell that a port has read to its end, as `buffer × cells + cell`."""
+def order_header(senders: Senders, bus: Bus, ram: Ram, port: int, flits: int) -> None:
+    """It is already in the port's serializer. It comes with its body's order, or a cycle later."""
+    start_header(senders.at[port].serializer, flits)
+    senders.busy |= 1 << port
+    _drive(senders.at[port], bus, ram, port)
+
+
+@step
+def take_back(senders: Senders, port: int) -> Place:
+    """The cell that a port has read to its end."""
     reader = senders.at[port].reader
-    reader.spent = 0
+    reader.has_spent = 0
     senders.spent &= ~(1 << port)
-    return reader.buffer * cells + reader.cell
+    return reader.spent
 
 
 @hot
@@ -104,10 +99,9 @@ def step_senders(senders: Senders, bus: Bus, buffers: list[Buffer], ram: Ram, cy
             advance(sender.serializer, ram)
             sender.in_body = sender.serializer.left == 0
         step_reader(reader, buffers, ram, taken, cycle)
-        if reader.left == 0:
-            senders.spent |= reader.spent << port
-            if sender.serializer.left == 0:
-                senders.busy &= ~(1 << port)
-                if reader.held == 0:
-                    senders.active &= ~(1 << port)
+        senders.spent |= reader.has_spent << port
+        busy = sender.serializer.left | reader.staged_length | int(reader.left > LEAD_FLITS)
+        senders.busy = with_bit(senders.busy, port, busy)
+        if not busy | reader.left | reader.held:
+            senders.active &= ~(1 << port)
         _drive(sender, bus, ram, port)

@@ -1,130 +1,84 @@
-"""Checks a header that carries a tree, and cuts out the header for each child."""
+"""Serves one port a cycle: cuts out of a stored header the one that leaves by that port."""
 
-from typing import Any
-
-from relayfab_model.kernel.bits import has, population
-from relayfab_model.kernel.jit import step
+from relayfab_model.kernel.bits import next_in_turn, population
+from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.control import NONE
 from relayfab_model.relay.parts.header import copy_fixed, entry_field, get, header_flits, put
+from relayfab_model.relay.parts.inlet import Inlets, header_of
 from relayfab_model.relay.parts.ram import Ram
+from relayfab_model.relay.parts.tree import entry_of, subtree_end
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import RelayParameters, lane_of
 
-_lane_of = step(lane_of)
-ANY_FORMAT = -1
+
+class Copy(Record):
+    port: int
+    """NONE if there is none."""
+    packet: int
+    far_cell: int
 
 
 class Splitter(Record):
-    degree: int
-    lanes: int
-    tree_nodes: int
-    depth_limit: int
-    cell_flits: int
-    only_format: int
+    """Its owner fills in the copy that is `dequeuing`, and takes the one that is `loading`."""
+
+    wanting: int
+    """Ports that may be chosen in this cycle."""
+    serving: int
+    """Ports with a copy in one of the stages."""
+    previous: int
+    dequeuing: Copy
+    selecting: Copy
+    shifting: Copy
+    loading: Copy
 
 
-class Control(Record):
-    """A relay's control inputs, and its counts of dropped packets."""
-
-    epoch: int
-    enable: int
-    credit_reset: int
-    judged_epoch: int
-    judged_enable: int
-    """The two as a splitter sees them: if it is pipelined, a cycle late."""
-    stale: int
-    malformed: int
+def build_splitter(splitter: Splitter) -> None:
+    for copy in (splitter.dequeuing, splitter.selecting, splitter.shifting, splitter.loading):
+        copy.port = NONE
 
 
-def build_splitter(
-    splitter: Splitter,
-    parameters: RelayParameters,
-    *,
-    cell_flits: int,
-    only_format: int = ANY_FORMAT,
-) -> None:
-    splitter.degree = parameters.degree
-    splitter.lanes = parameters.lanes
-    splitter.tree_nodes = parameters.tree_nodes
-    splitter.depth_limit = parameters.depth_limit
-    splitter.cell_flits = cell_flits
-    splitter.only_format = only_format
+@hot
+def choice(splitter: Splitter) -> int:
+    """The port that is chosen in this cycle, or NONE."""
+    return next_in_turn(splitter.wanting, splitter.previous) if splitter.wanting else NONE
 
 
 @step
-def _entry(splitter: Splitter, flits: Any, header: int, index: int) -> int:
-    return get(flits, header, entry_field(index, splitter.degree + 1))
-
-
-@step
-def _subtree_end(splitter: Splitter, flits: Any, header: int, start: int, end: int) -> int:
-    """One past the subtree that begins at entry `start`, or -1 if it has not closed by `end`."""
-    unvisited = 1
-    for index in range(start, end):
-        entry = _entry(splitter, flits, header, index)
-        if entry == 0:
-            return -1
-        unvisited += population(entry & (1 << splitter.degree) - 1) - 1
-        if unvisited == 0:
-            return index + 1
-    return -1
-
-
-@step
-def well_formed(splitter: Splitter, flits: Any, header: int, port: int) -> bool:
-    """The checks whose answer cannot change while a header waits."""
-    entries = get(flits, header, wire.ENTRIES)
-    depth = get(flits, header, wire.DEPTH)
-    return (
-        entries <= splitter.tree_nodes
-        and _subtree_end(splitter, flits, header, 0, entries) == entries
-        and (depth == 0) == (port >= splitter.degree)
-        and depth + (entries > 1) <= splitter.depth_limit
-        and 1 <= get(flits, header, wire.LENGTH) <= splitter.cell_flits
-        and splitter.only_format in (ANY_FORMAT, get(flits, header, wire.FORMAT))
-    )
-
-
-@step
-def targets(splitter: Splitter, flits: Any, header: int, port: int) -> int:
-    """The ports that a packet from `port` goes to: its children, and a lane if it is local."""
-    root = _entry(splitter, flits, header, 0)
-    lane = splitter.degree + _lane_of(port, splitter.degree, splitter.lanes)
-    return root & (1 << splitter.degree) - 1 | has(root, splitter.degree) << lane
-
-
-@step
-def admit(splitter: Splitter, control: Control, flits: Any, header: int, sound: int) -> bool:
-    """Whether a header may go on now. If not, count it."""
-    children = _entry(splitter, flits, header, 0) & (1 << splitter.degree) - 1
-    if get(flits, header, wire.EPOCH) != control.judged_epoch:
-        control.stale += 1
-        return False
-    if not sound or children & ~control.judged_enable:
-        control.malformed += 1
-        return False
-    return True
-
-
-@step
-def split(splitter: Splitter, ram: Ram, to: int, header: int, port: int, cell: int) -> int:
-    """Write the header that leaves by `port`, naming `cell`, and return its flits."""
-    flits, entry_bits = ram.flits, splitter.degree + 1
-    start = end = 1
-    if port < splitter.degree:
+def split(inlets: Inlets, ram: Ram, copy: Copy, to: int) -> int:
+    """Write the header that leaves by the copy's port, and return its flits."""
+    flits, degree, port = ram.flits, inlets.degree, copy.port
+    header, start, end = header_of(inlets, ram, copy.packet), 1, 1
+    if port < degree:
         entries = get(flits, header, wire.ENTRIES)
-        for _ in range(population(_entry(splitter, flits, header, 0) & (2 << port) - 1)):
+        for _ in range(population(entry_of(flits, header, degree, 0) & (2 << port) - 1)):
             start = end
-            end = _subtree_end(splitter, flits, header, start, entries)
-    length = header_flits(end - start, entry_bits, ram.flit_words)
-    copy_fixed(flits, to, header, length * ram.flit_words, cell)
+            end = subtree_end(flits, header, degree, start, entries)
+    length = header_flits(end - start, degree + 1, ram.flit_words)
+    copy_fixed(flits, to, header, length * ram.flit_words, copy.far_cell)
     put(flits, to, wire.ENTRIES, end - start)
-    put(flits, to, wire.DEPTH, get(flits, header, wire.DEPTH) + (port < splitter.degree))
+    put(flits, to, wire.DEPTH, get(flits, header, wire.DEPTH) + (port < degree))
     for index in range(start, end):
-        put(
-            flits,
-            to,
-            entry_field(index - start, entry_bits),
-            _entry(splitter, flits, header, index),
-        )
+        entry = entry_of(flits, header, degree, index)
+        put(flits, to, entry_field(index - start, degree + 1), entry)
     return length
+
+
+@hot
+def _move(to: Copy, copy: Copy) -> None:
+    to.port, to.packet, to.far_cell = copy.port, copy.packet, copy.far_cell
+
+
+@hot
+def step_splitter(splitter: Splitter, waiting: int) -> None:
+    """`waiting`: the ports that had a packet, and room for its header, when the cycle began."""
+    chosen = choice(splitter)
+    if chosen != NONE:
+        splitter.previous = chosen
+        splitter.serving |= 1 << chosen
+    splitter.wanting = waiting & ~splitter.serving
+    if splitter.loading.port != NONE:
+        splitter.serving &= ~(1 << splitter.loading.port)
+    _move(splitter.loading, splitter.shifting)
+    _move(splitter.shifting, splitter.selecting)
+    _move(splitter.selecting, splitter.dequeuing)
+    splitter.dequeuing.port = chosen

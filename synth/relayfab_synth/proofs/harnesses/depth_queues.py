@@ -3,7 +3,7 @@
 from amaranth import Cat, Module, Signal
 
 from relayfab_hw.logic import one_hot, select
-from relayfab_hw.relay.dispatch.depth_queues import DepthQueues
+from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_synth.proofs.harness import Harness
 from relayfab_synth.proofs.harnesses.stand_ins import ShiftQueue
 

@@ -4,7 +4,7 @@ from amaranth import Cat
 
 from relayfab_hw.relay.combine.landing import Landing
 from relayfab_hw.relay.combine.reducer import Reducer
-from relayfab_hw.relay.dispatch.depth_queues import DepthQueues
+from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_hw.relay.parts.inlet import Inlets
 from relayfab_hw.relay.parts.splitter import Splitter
 from relayfab_hw.relay.relay import Relay

@@ -26,7 +26,7 @@ from relayfab_model.workload.workload import Batches
 pytestmark = pytest.mark.filterwarnings("ignore:.*no effect")
 
 NO_LATENCY = {"fabric__link_latency": "0ns", "fabric__switch_latency": "0ns"}
-FRAMING = 130 / 128
+FRAMING = 129 / 128
 LINK_BYTES_PER_S = NODE_BYTES_PER_S / 8
 
 

@@ -13,7 +13,7 @@ from relayfab_model.optical.plant.budget import optical_parts
 from relayfab_model.progress import Progress
 from relayfab_model.routing.policies.choice import policy_of
 from relayfab_model.system.fabrics.algorithms import Collective, collective_cost
-from relayfab_model.system.fabrics.direct.relaying import FRAMING, RelayCarrier
+from relayfab_model.system.fabrics.direct.relaying import RelayCarrier, framing
 from relayfab_model.system.fabrics.direct.shapes import network_of, shape_of
 from relayfab_model.system.fabrics.interconnect import (
     LINK_KEYS,
@@ -80,7 +80,8 @@ class Cabled(Interconnect):
 
     def collective(self, cohort: int, dimension: str, collective: Collective) -> TransferCost:
         cost = self._cost(dimension, self._has_failed(cohort, dimension), collective)
-        return TransferCost.on(cost.latency_seconds, {(cohort, dimension): cost.busiest * FRAMING})
+        busy = cost.busiest * framing(self._networks[dimension].healthy.link_speed)
+        return TransferCost.on(cost.latency_seconds, {(cohort, dimension): busy})
 
     def _by_algorithm(self, dimension: str, failed: bool, collective: Collective) -> TransferCost:
         network = self._networks[dimension]
@@ -120,7 +121,8 @@ def _along_a_shortest_path(topology: Topology, source: int, target: int) -> Tran
         links = [
             topology.links[each] for each in arcs.link[(arcs.tail == node) & (arcs.head == onward)]
         ]
-        busy["send", node, onward] = 8 * FRAMING / sum(1e9 * each.gbits_per_s for each in links)
+        rate = sum(1e9 * each.gbits_per_s for each in links)
+        busy["send", node, onward] = 8 * framing(topology.link_speed) / rate
         latency += max(each.latency_ns for each in links) / 1e9
         node = onward
     return TransferCost.on(latency, busy)

@@ -1,4 +1,4 @@
-"""The chunks that wait for one port: a list for each depth, linked through one table."""
+"""The packets that wait for one port: a list for each depth, linked through one table."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from relayfab_model.relay.parts.ram import RamPlan
 
 class DepthQueues(Record):
     levels: int
+    queued: int
     counts: int
     heads: int
     tails: int
@@ -31,6 +32,7 @@ def enqueue(queues: DepthQueues, tables: Any, level: int, chunk: int) -> None:
         tables[queues.heads + level] = chunk
     tables[queues.tails + level] = chunk
     tables[queues.counts + level] += 1
+    queues.queued += 1
 
 
 @step
@@ -38,4 +40,5 @@ def dequeue(queues: DepthQueues, tables: Any, level: int) -> int:
     chunk = int(tables[queues.heads + level])
     tables[queues.heads + level] = tables[queues.following + chunk]
     tables[queues.counts + level] -= 1
+    queues.queued -= 1
     return chunk
