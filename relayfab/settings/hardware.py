@@ -24,30 +24,65 @@ class VerilogSettings(UnitCommandSettings):
     testbench: bool = setting(True, "Write a testbench, with vectors from the model.")
 
 
-class FlowSettings(CommandSettings):
+class LibrarySettings(CommandSettings):
+    """In a cell library"""
+
+    liberty: Sequence[File] = setting(
+        (), "A Liberty file of your cell library, which may be gzipped.", file=Use.READ
+    )
+    flatten: bool = setting(
+        False, "Map every instance of a large module on its own: slower, with shorter paths."
+    )
+    clock_mhz: float = setting(1000.0, "The clock rate for the power.", within=(0.001, 100_000))
+    activity: float = setting(
+        0.1, "For the power: transitions a cycle, on every net but the clock.", within=(0, 1)
+    )
+    memory_activity: float = setting(
+        0.5, "For the power: accesses a cycle, on each port of a macro.", within=(0, 1)
+    )
+    # The defaults are those of a 512 × 128 dual-port RAM from FakeRAM, for ASAP7.
+    memory_read_ps: float = setting(218.0, "A macro's delay from clock to data.", within=(0, 1e6))
+    memory_setup_ps: float = setting(50.0, "A macro's set-up time.", within=(0, 1e6))
+    memory_pin_ff: float = setting(5.0, "The capacitance of a macro's input.", within=(0, 1000))
+    memory_bit_area: float = setting(
+        0.06015, "A macro's area for each bit, in the library's unit.", within=(0, 1e6)
+    )
+    memory_bit_access_fj: float = setting(
+        10.5, "A macro's energy for each bit that is read or written.", within=(0, 1e6)
+    )
+    memory_bit_leakage_nw: float = setting(1.97, "A macro's leakage for each bit.", within=(0, 1e6))
+
+
+class FlowSettings(LibrarySettings):
     """Synthesis"""
 
     target: str = setting(
-        lambda it: "ecp5" if it.liberty is None else "gates",
+        lambda it: "gates" if it.liberty else "ecp5",
         "What to synthesise for.",
         shown="ecp5, or gates with a cell library",
         choices=("ecp5", "xilinx", "gates"),
     )
-    liberty: File | None = setting(None, "Your cell library, for the area.", file=Use.READ)
     place: bool = setting(True, "For ecp5, place and route to find the clock rate.")
     seed: int = setting(0, "For the placer.", within=(0, 2**31 - 1))
     out: File | None = setting(None, "A folder for the netlist and the logs.", file=Use.FILL)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.liberty is not None and self.target != "gates":
-            raise InputError(Key("liberty", self.liberty), " needs ", Key("target", "gates"))
-        if self.liberty is not None and not Path(self.liberty).is_file():
-            raise InputError(Key("liberty", self.liberty), " is not a file")
+        for path in self.liberty:
+            if self.target != "gates":
+                raise InputError(Key("liberty", path), " needs ", Key("target", "gates"))
+            if not Path(path).is_file():
+                raise InputError(Key("liberty", path), " is not a file")
+        if not self.liberty and (idle := self._for_a_library()):
+            raise InputError(Key(idle[0]), " needs ", Key("liberty"))
+
+    def _for_a_library(self) -> list[str]:
+        own = LibrarySettings.declared().keys() - CommandSettings.declared().keys() - {"liberty"}
+        return [name for name in self.given if name in own]
 
 
 class SynthSettings(UnitCommandSettings, FlowSettings):
-    """Find a unit's area with Yosys, and its clock rate with nextpnr."""
+    """Find a unit's area with Yosys, and its clock rate with nextpnr or OpenSTA."""
 
 
 class ProveSettings(CommandSettings):

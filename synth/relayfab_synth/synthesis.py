@@ -1,18 +1,17 @@
-"""Area from Yosys: for ECP5 or Xilinx parts, as generic gates, or in the user's cell library."""
+"""Area from Yosys: for ECP5 or Xilinx parts, or as generic gates."""
 
 import json
 import re
-import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from relayfab_model.errors import CheckError, InputError
+from relayfab_model.errors import CheckError
 
-SOURCE, NETLIST, LIBERTY = "design.v", "netlist.json", "cells.lib"
+SOURCE, NETLIST = "design.v", "netlist.json"
 FILES = (SOURCE, NETLIST, "yosys.log", "area.json", "memories.txt")
 """What it leaves in its folder that is worth keeping."""
 
@@ -30,7 +29,6 @@ _SCRIPTS = {
     f"blackbox =A:whitebox; write_json {NETLIST}",
     "xilinx": "synth_xilinx -top {top} -family xc7 -noiopad -noclkbuf -run :check; flatten",
     "gates": f"{_GENERIC}; dffunmap; abc -g simple -script +strash;dc2;amap ; flatten",
-    "liberty": f"{_GENERIC}; dfflibmap -liberty {LIBERTY}; abc -liberty {LIBERTY}; flatten",
 }
 _LUTS_IN = {
     "LUT[1-6]|SRL.*|RAM(?:32|64)X1S|INV": 1,
@@ -60,7 +58,7 @@ class Area:
     ram_bits: int
     """In block RAMs; or for gates, in all memories, which are left out of the count."""
     area: float | None
-    """In the library's unit."""
+    """Of a library's cells, in its unit, without macros."""
     cells: dict[str, int]
 
 
@@ -77,21 +75,12 @@ def run(program: Program, folder: Path, log: str, *arguments: str) -> str | None
     return "\n".join(re.findall(r"ERROR: .*", text)) or text[-2000:]
 
 
-def synthesise(yosys: Program, folder: Path, top: str, target: str, liberty: Path | None) -> Area:
+def synthesise(yosys: Program, folder: Path, top: str, target: str) -> Area:
     """Of `SOURCE` in `folder`. For ECP5 it leaves `NETLIST` there."""
-    priced = ""
-    if liberty is not None:
-        try:  # under a fixed name, so that nothing of the user's is part of a script
-            shutil.copyfile(liberty, folder / LIBERTY)
-        except OSError as cause:
-            raise InputError(f"cannot read {liberty}: {cause.strerror}") from None
-        priced = f"-liberty {LIBERTY}"
-    steps = _SCRIPTS["liberty" if liberty else target].format(top=top)
-    script = f"read_verilog {SOURCE}; {steps}; tee -q -o area.json stat -json -top {top} {priced}; "
+    steps = _SCRIPTS[target].format(top=top)
+    script = f"read_verilog {SOURCE}; {steps}; tee -q -o area.json stat -json -top {top}; "
     script += f"tee -q -o memories.txt dump {top}/t:$mem_v2"
     if error := run(yosys, folder, "yosys.log", "-p", script):
-        if liberty:
-            raise InputError(f"Yosys cannot map to {liberty}: {error}")
         raise CheckError(f"Yosys failed: {error}")
     found = json.loads((folder / "area.json").read_text())["design"]
     cells = Counter(
@@ -99,7 +88,7 @@ def synthesise(yosys: Program, folder: Path, top: str, target: str, liberty: Pat
     )
     if target != "gates":
         return _in_a_device(cells)
-    return _as_gates(cells, found, (folder / "memories.txt").read_text(), bool(liberty))
+    return _as_gates(cells, (folder / "memories.txt").read_text())
 
 
 def _weighted(cells: Counter[str], weights: Mapping[str, int]) -> int:
@@ -125,18 +114,18 @@ def _in_a_device(cells: Counter[str]) -> Area:
     )
 
 
-def _as_gates(cells: Counter[str], found: dict[str, Any], memories: str, priced: bool) -> Area:
+def _as_gates(cells: Counter[str], memories: str) -> Area:
     sizes, widths = (
         map(int, re.findall(rf"parameter \\{name} (\d+)", memories)) for name in ("SIZE", "WIDTH")
     )
     flip_flops = _weighted(cells, {_FLIP_FLOP: 1})
     return Area(
         luts=None,
-        flip_flops=None if priced else flip_flops,
+        flip_flops=flip_flops,
         block_rams=None,
         multipliers=None,
         gates=cells.total() - cells["$mem_v2"] - flip_flops,
         ram_bits=sum(size * width for size, width in zip(sizes, widths, strict=True)),
-        area=found.get("area") if priced else None,
+        area=None,
         cells=dict(cells),
     )

@@ -49,7 +49,7 @@ def test_what_overflows_the_device_is_named():
         ({"target": "ice40"}, "is ecp5, xilinx or gates"),
         ({"liberty": "absent.lib"}, "is not a file"),
         ({"liberty": __file__, "target": "ecp5"}, "needs `target='gates'`"),
-        ({"liberty": __file__, **REDUCER}, "cannot map to"),
+        ({"liberty": __file__, **REDUCER}, "is not a Liberty file"),
         ({"preset": "fpga", "flit_bits": 48}, "`preset='fpga'` sets `chunk_bytes=1024` unless"),
         ({"preset": "asic"}, "`preset` is fpga, not 'asic'"),
         ({"preset": "fpga", "cells": 30}, "`cells` is not a parameter of the reducer"),
