@@ -136,9 +136,11 @@ def stage(
 
 
 def counted(m: Module, name: str, events: Value, bits: int) -> Value:
-    """How many bits of `events` were set before this cycle. Adding them up has its own cycle."""
+    """How many bits of `events` were set before this cycle. Threes are added in their own cycle."""
     before = Signal(bits, name=f"{name}_before")
-    count = named(m, f"{name}_count", (before + total(delayed(m, name, events, 1)))[:bits])
+    threes = (total(events[at : at + 3])[:2] for at in range(0, len(events), 3))
+    new = total(delayed(m, f"{name}_{index}", each, 1) for index, each in enumerate(threes))
+    count = named(m, f"{name}_count", (before + new)[:bits])
     m.d.sync += before.eq(count)
     return count
 

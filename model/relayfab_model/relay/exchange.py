@@ -29,7 +29,7 @@ Driver = Callable[[HostMemory, int], int]
 """Runs the fabric a little further towards so many packets, and says how many have come."""
 
 CYCLES_BETWEEN_CHECKS = 4096
-LEAD = 1
+_MANY_ROUNDS = 20
 _VALUES_AT_ONCE = 1 << 24
 
 
@@ -92,7 +92,7 @@ class Exchange:
         self._hosts = columns(fabric.nodes)["host"]
         self._phase, self._arrivals, self._start = "dispatch", self.memory.delivered, fabric.cycle
         self._sums_due = self.loaded.rounds.planners["sums_due"]
-        self.peak_tokens = self.loaded.rounds.peak_tokens
+        self.peak_tokens, self.sums_heard = self.loaded.rounds.peak_tokens, self._sums_due
         self._rest_cycles = self.loaded.rounds.longest_cycles
         """How long the hosts may choose to send nothing."""
         deliveries = self.loaded.first_delivery
@@ -175,15 +175,19 @@ class Exchange:
     def _pace_collects(self) -> None:
         """Evenly over the time that the busiest link is known to need, and a round trip early.
 
-        Trees that fill every link do so only while all sources keep step.
+        Trees that fill every link do so only while all sources keep step. Prices keep any link from
+        running ahead in the early rounds, but not from catching up in the late ones, so after many
+        rounds the first tokens make the more even end.
         """
         relay, memory = self.fabric.parameters, self.memory
         cycles = self.peak_tokens * (memory.token_flits + 2 * memory.chunks)
         periods = (cycles * (1 << PACE_BITS) / np.maximum(1, self._chunks)).astype(np.int64)
         lead = relay.depth_limit * (2 * self.fabric.longest_delay + relay.chunk_flits)
-        lead = int(lead * LEAD)
         self._tell_hosts(
-            collect_period=periods, collect_due=self._start - lead << PACE_BITS, on_spare_lane=0
+            last_first=self.sums_heard >= _MANY_ROUNDS,
+            collect_period=periods,
+            collect_due=self._start - lead << PACE_BITS,
+            on_spare_lane=0,
         )
         self._rest_cycles = max(self._rest_cycles, int(periods.max()) >> PACE_BITS)
 

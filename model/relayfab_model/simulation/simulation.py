@@ -204,7 +204,7 @@ class Simulation:
             driver=observer.driver,
             extra_values=gates,
         )
-        exchange.peak_tokens = forward.peak_tokens
+        exchange.peak_tokens, exchange.sums_heard = forward.peak_tokens, forward.sums_heard
         if self.fabric.payloads:
             exchange.set_tokens(backward.upstream.of_layer(layer))
         dispatch = self._phase((layer, "gradients out"), exchange, exchange.dispatch)

@@ -57,7 +57,7 @@ def landing_headroom(cells: int, levels: int) -> int:
 
     Otherwise new COLLECTs take the cells that older ones need to finish, and a large window jams.
     """
-    return (cells - levels) // 6
+    return (cells - levels) // 10
 
 
 def load_adder_stages(degree: int) -> int:

@@ -70,6 +70,8 @@ class Host(Record):
     collect_due: int
     """When its next COLLECT may leave, in cycles with PACE_BITS of fraction."""
     collect_period: int
+    last_first: int
+    """It asks for its tokens in the reverse of the order in which it sent them."""
     spare_lane: int
     """A mask of the lane, if any, that no link's packets reach."""
     on_spare_lane: int
@@ -146,6 +148,8 @@ def _start_own_chunk(
 ) -> None:
     """Start the DISPATCH or the COLLECT of the next of `left` chunks, on the next free lane."""
     index, chunk = divmod(host.end_message * memory.chunks - left, memory.chunks)
+    if host.last_first and not with_body:
+        index = host.first_message + host.end_message - 1 - index
     message = memory.messages[index]
     if chunk == 0 and with_body:
         message.sent_cycle = cycle
