@@ -44,15 +44,20 @@ def running_crc(m: Module, word: Value, *, first: Value, valid: Value) -> Value:
 
 
 def scrambled(m: Module, word: Value, *, valid: Value) -> Value:
-    history = Signal(_FAR_TAP, init=(1 << _FAR_TAP) - 1)
-    line: Value = history
-    for start in range(0, len(word), _NEAR_TAP):
-        piece = word[start : start + _NEAR_TAP]
-        fed_back = line[-_NEAR_TAP:] ^ line[-_FAR_TAP:][:_NEAR_TAP]
-        line = Cat(line, named(m, f"scrambled_{start}", piece ^ fed_back[: len(piece)]))
+    """Each bit is added to the scrambled bits that came `_NEAR_TAP` and `_FAR_TAP` before it.
+
+    That divides by p = 1 + x^39 + x^58, in a chain as long as the word. Squaring p only doubles
+    its powers, so 1/p = p · p² · p⁴ …, of which a word needs a few factors.
+    """
+    history, bits = Signal(_FAR_TAP, init=(1 << _FAR_TAP) - 1), len(word)
+    line = named(m, "fed_back", (word ^ history ^ history[-_NEAR_TAP:])[:bits])
+    near, far = _NEAR_TAP, _FAR_TAP
+    while near < bits:
+        product = line ^ line.shift_left(near)[:bits] ^ line.shift_left(far)[:bits]
+        line, near, far = named(m, f"scrambled_{near}", product), 2 * near, 2 * far
     with m.If(valid):
-        m.d.sync += history.eq(line[-_FAR_TAP:])
-    return line[_FAR_TAP:]
+        m.d.sync += history.eq(Cat(history, line)[-_FAR_TAP:])
+    return line
 
 
 def descrambled(m: Module, word: Value, *, valid: Value) -> Value:
