@@ -16,13 +16,15 @@ FILES = (NETLIST, PATHS, "sta.log")
 INSTALL = "install OpenSTA (on Debian or Ubuntu, `apt install opensta`) so that `sta` is on PATH"
 
 # A port does not say whose it is, so it belongs to every clock, and the groups drop the pairs that
-# cross. Endpoints whose names differ only in their numbers are one group.
+# cross. Endpoints whose names differ only in their numbers are one group. The first report
+# sets the format of the rest.
 _SCRIPT = r"""
 read_verilog netlist.v
 link_design $top
 set_cmd_units -time ps -capacitance fF
 set data [all_inputs]
 set groups {}
+set worst {}
 foreach name $clocks {
   create_clock -name $name -period $period [get_ports $name]
   set data [delete_from_list $data [get_ports $name]]
@@ -36,15 +38,13 @@ foreach name $clocks {
 set_driving_cell -lib_cell $buffer $data
 set_load $load [all_outputs]
 
+report_checks -digits 0 -fields {capacitance slew} -no_line_splits
 set ends [find_timing_paths -path_delay max -group_count 100000000 -sort_by_slack]
 foreach end $ends {
   regsub -all {\[\d+\\?\]|\\} [get_full_name [[$end vertex] pin]] "" name
   regsub -all {([_$])\d+} $name {\1*} group
   if {[incr members($group)] == 1} { lappend worst $group $end }
 }
-sta::set_report_path_format full
-sta::set_report_path_digits 0
-sta::set_report_path_no_split 1
 foreach {group end} $worst {
   puts "@path [$end slack] $members($group) $group"
   sta::report_path_end $end
@@ -90,18 +90,20 @@ def analyse(
     clocks: list[str],
     clock_mhz: float,
     activity: float,
-) -> Analysis:
-    """Of `NETLIST` in `folder`, where it leaves `PATHS`."""
+) -> Analysis | str:
+    """Of `NETLIST` in `folder`, where it leaves `PATHS`. A string says why the cells won't do."""
     (folder / "macros.lib").write_text(macros.pin_library(model))
     period_ps = 1e6 / clock_mhz
     values = {"top": top, "clocks": " ".join(clocks), "period": period_ps, "activity": activity}
-    values |= {"buffer": library.buffer, "load": 3 * library.pin_ff}
+    values |= {"buffer": library.buffer, "load": library.port_ff}
     lines = [f"read_liberty {name}" for name in (*library.files, "macros.lib")]
     lines += [f"set {name} {{{value}}}" for name, value in values.items()]
     (folder / "sta.tcl").write_text("\n".join(lines) + _SCRIPT)
     error = run(sta, folder, "sta.log", "sta.tcl")
     log = (folder / "sta.log").read_text(errors="replace")
     reports, _, power = log.partition("@power")
+    if refused := re.search(r"^Error: cells_\d+\.lib,? (.*)", log, re.MULTILINE):
+        return refused[1]
     # It goes on after an error, and then ends well.
     if error := error or "\n".join(re.findall(r"^Error.*", log, re.MULTILINE)[:3]):
         raise CheckError(f"OpenSTA failed: {error}")

@@ -2,15 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import count
 from typing import NamedTuple
 
-from relayfab_synth.asic.library import FAN_OUT, Cell
+from relayfab_synth.asic.library import Cell
 from relayfab_synth.asic.netlist import Design, Instance, Module, Net
-
-_TOLERANCE = 2.5
-"""A net may bear this many times a buffer's usual load before a buffer saves more than it costs."""
 
 
 class _Sink(NamedTuple):
@@ -20,49 +17,51 @@ class _Sink(NamedTuple):
     bit: int
 
 
-def buffer_boundaries(
-    design: Design, cells: Mapping[str, Cell], buffer: str, pin_ff: float
+def buffer_heavy_nets(
+    design: Design, cells: Mapping[str, Cell], buffer: str, buffer_ps: float
 ) -> None:
-    """The clock is ideal, so it gets no buffers."""
-    loads: dict[tuple[str, str], list[float]] = {
+    """No load is to delay its driver by more than `buffer_ps`. The ideal clock gets no buffers."""
+    loads_ff = {
         (name, pin): [0 if pin == cell.clock else load]
         for name, cell in cells.items()
         for pin, load in cell.inputs_ff.items()
     }
-    usual = FAN_OUT * pin_ff
+    drives = {(name, pin): [it.ps_per_ff] for name, it in cells.items() for pin in it.outputs}
     for name, module in design.items():
-        seen: dict[Net, float] = defaultdict(float)
-        unseen: dict[Net, list[_Sink]] = defaultdict(list)
+        sinks: dict[Net, list[_Sink]] = defaultdict(list)
+        drive: dict[Net, float] = defaultdict(lambda: cells[buffer].ps_per_ff)
         for instance in module.instances:
-            is_gate = instance.kind in cells and cells[instance.kind].clock is None
             for pin, nets in instance.pins.items():
-                for bit, load in enumerate(loads.get((instance.kind, pin), ())):
-                    if is_gate:
-                        seen[nets[bit]] += load
-                    elif load and isinstance(nets[bit], int):
-                        unseen[nets[bit]].append(_Sink(load, nets, bit))
-        trees = _Trees(module, buffer, cells[buffer], usual)
-        for net, sinks in unseen.items():
-            seen[net] += trees.drive(net, sinks)
+                drive.update(zip(nets, drives.get((instance.kind, pin), ()), strict=False))
+                for bit, load in enumerate(loads_ff.get((instance.kind, pin), ())):
+                    if load and isinstance(nets[bit], int):
+                        sinks[nets[bit]].append(_Sink(load, nets, bit))
+        trees = _Trees(module, buffer, cells[buffer], buffer_ps)
+        left_ff = {net: trees.lighten(net, drive[net], found) for net, found in sinks.items()}
         for label, port in module.ports.items():
             if port.is_input:
-                loads[name, label] = [seen[net] for net in port.nets]
+                loads_ff[name, label] = [left_ff.get(net, 0) for net in port.nets]
+            else:
+                drives[name, label] = [drive[net] for net in port.nets]
 
 
 class _Trees:
-    def __init__(self, module: Module, name: str, buffer: Cell, usual_ff: float) -> None:
-        self._module, self._name, self._buffer, self._usual_ff = module, name, buffer, usual_ff
+    def __init__(self, module: Module, name: str, buffer: Cell, most_ps: float) -> None:
+        self._module, self._name, self._buffer, self._most_ps = module, name, buffer, most_ps
         self._fresh = count(max(module.nets(), default=1) + 1)
 
-    def drive(self, net: Net, sinks: list[_Sink]) -> float:
+    def lighten(self, net: Net, ps_per_ff: float, sinks: list[_Sink]) -> float:
         """Returns the load that is left on `net`."""
-        while (load := sum(sink.load_ff for sink in sinks)) > _TOLERANCE * self._usual_ff:
-            sinks = [self._buffered(net, share) for share in self._shares(sinks, load)]
+        load = sum(sink.load_ff for sink in sinks)
+        while load * ps_per_ff > self._most_ps:
+            buffers = math.ceil(load * self._buffer.ps_per_ff / self._most_ps) or 1
+            size = math.ceil(len(sinks) / buffers)
+            shares = [sinks[start : start + size] for start in range(0, len(sinks), size)]
+            lighter = len(shares) * sum(self._buffer.inputs_ff.values())
+            if lighter > load / 2:
+                break
+            sinks, load = [self._buffered(net, share) for share in shares], lighter
         return load
-
-    def _shares(self, sinks: list[_Sink], load: float) -> Iterator[list[_Sink]]:
-        size = max(2, math.ceil(len(sinks) / math.ceil(load / (2 * self._usual_ff))))
-        return (sinks[start : start + size] for start in range(0, len(sinks), size))
 
     def _buffered(self, net: Net, sinks: list[_Sink]) -> _Sink:
         ((pin, load),) = self._buffer.inputs_ff.items()
@@ -71,4 +70,4 @@ class _Trees:
             sink.nets[sink.bit] = output
         pins: dict[str, list[Net]] = {pin: source, self._buffer.outputs[0]: [output]}
         self._module.instances.append(Instance(f"fan_out{output}", self._name, pins))
-        return _Sink(min(load, self._usual_ff), source, 0)
+        return _Sink(load, source, 0)

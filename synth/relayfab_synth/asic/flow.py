@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from relayfab_model.errors import InputError, warn
+from relayfab_model.errors import warn
 from relayfab_model.progress import Progress
-from relayfab_synth.asic import analysis, mapping
+from relayfab_synth.asic import abc, analysis, mapping
 from relayfab_synth.asic.analysis import NETLIST, Analysis, TimedPath
-from relayfab_synth.asic.fan_out import buffer_boundaries
+from relayfab_synth.asic.fan_out import buffer_heavy_nets
 from relayfab_synth.asic.library import Library
 from relayfab_synth.asic.macros import MACRO_WORDS, MacroModel, Memory, pin_cells
 from relayfab_synth.asic.netlist import cell_counts, verilog_lines
 from relayfab_synth.synthesis import Area, Program
 
-FILES = (*mapping.FILES, *analysis.FILES)
+FILES = (*mapping.FILES, abc.LOG, *analysis.FILES)
 """What it leaves in its folder that is worth keeping."""
 
 
@@ -77,12 +77,11 @@ def implement(
         )
     progress("mapping to the library's cells", 0, 0)
     kept = [] if flatten else mapping.worth_keeping(parts, top)
-    design = mapping.to_cells(yosys, folder, top, library, kept)
-    if isinstance(design, str):
-        raise InputError(f"Yosys cannot map to {library.name}: {design}")
+    design = mapping.with_flip_flops(yosys, folder, top, library, kept)
+    abc.map_gates(abc.beside(yosys), folder, design, library, conditions.macro.read_ps)
     if library.buffer:
-        cells = library.cells | pin_cells(conditions.macro)
-        buffer_boundaries(design, cells, library.buffer, library.pin_ff)
+        cells = library.cells | pin_cells(conditions.macro, library.cells[library.buffer].ps_per_ff)
+        buffer_heavy_nets(design, cells, library.buffer, library.buffer_ps)
     with (folder / NETLIST).open("w") as file:
         file.writelines(f"{line}\n" for line in verilog_lines(design))
     area = _area(cell_counts(design), library, memories)
@@ -124,7 +123,7 @@ def _analysed(
     if (sta := analysis.find_opensta()) is None:
         warn(f"for the clock rate and the power, {analysis.INSTALL}")
         return None
-    return analysis.analyse(
+    found = analysis.analyse(
         sta,
         folder,
         top,
@@ -134,6 +133,10 @@ def _analysed(
         clock_mhz=conditions.clock_mhz,
         activity=conditions.activity,
     )
+    if isinstance(found, str):
+        warn(f"OpenSTA cannot read {library.name}, so there is no clock rate or power: {found}")
+        return None
+    return found
 
 
 def _power(

@@ -32,6 +32,8 @@ class Cell:
     outputs: tuple[str, ...]
     clock: str | None = None
     """A flip-flop's clock pin."""
+    ps_per_ff: float = 0
+    """What its load adds to its delay."""
     energy: Energy = field(default_factory=Energy)
 
 
@@ -44,8 +46,12 @@ class Library:
     cells: dict[str, Cell]
     buffer: str | None
     """The usual one. A library without delay tables has none, and cannot be timed."""
-    pin_ff: float
-    """The capacitance of a typical input."""
+    buffer_ps: float
+    """Its delay into `FAN_OUT` typical inputs."""
+    flip_flop_ps: float
+    """From clock to data."""
+    port_ff: float
+    """The load that is assumed on an output."""
 
 
 def load_library(paths: Sequence[Path], folder: Path) -> Library:
@@ -94,9 +100,15 @@ def _surveyed(
     usual_ps = delays[buffer] if buffer else 0
     for label, cell in groups.items():
         energy = energy_of(cell, tables[label], usual_ps, 2 * pin_ff)
-        cells[label] = replace(cells[label], energy=energy)
+        light, heavy = (_delay_ps(cell, tables[label], n * pin_ff) for n in (FAN_OUT / 2, FAN_OUT))
+        slope = (heavy - light) / (FAN_OUT / 2 * pin_ff) if pin_ff else 0
+        cells[label] = replace(cells[label], ps_per_ff=slope, energy=energy)
     unwanted = {label for label, delay in delays.items() if delay > _SLOW * usual_ps}
-    return Library(name, files, cells, buffer, pin_ff), unwanted | _larger_flip_flops(merged, cells)
+    flip_flop_ps = min(
+        _delay_ps(groups[label], tables[label], pin_ff) for label in cells if cells[label].clock
+    )
+    library = Library(name, files, cells, buffer, usual_ps, flip_flop_ps, 3 * pin_ff)
+    return library, unwanted | _larger_flip_flops(merged, cells)
 
 
 def _pins(cell: Group, direction: str) -> list[Group]:
@@ -106,7 +118,7 @@ def _pins(cell: Group, direction: str) -> list[Group]:
 def _is_logic(cell: Group) -> bool:
     outputs = _pins(cell, "output")
     return (
-        bool(outputs)
+        (len(outputs) == 1 or bool(cell.each("ff")))
         and all(pin.get("function") and not pin.get("three_state") for pin in outputs)
         and not cell.each(*_NOT_LOGIC)
         and all(cell.get(name) != "true" for name in _SPECIAL)

@@ -89,10 +89,11 @@ BLACK_BOXES = f"""
 """
 
 
-def pin_cells(model: MacroModel) -> dict[str, Cell]:
+def pin_cells(model: MacroModel, drive: float) -> dict[str, Cell]:
+    """An output is given no more load than a cell whose `ps_per_ff` is `drive`."""
     return {
         INPUT: Cell(0, {"CLK": 0, "D": model.pin_ff}, (), clock="CLK"),
-        OUTPUT: Cell(0, {"CLK": 0}, ("Q",), clock="CLK"),
+        OUTPUT: Cell(0, {"CLK": 0}, ("Q",), clock="CLK", ps_per_ff=drive),
     }
 
 

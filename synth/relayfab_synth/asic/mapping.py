@@ -1,18 +1,18 @@
-"""From Verilog to the library's cells, with Yosys and ABC."""
+"""From Verilog to simple gates, macros and the library's flip-flops, with Yosys."""
 
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from relayfab_model.errors import CheckError
+from relayfab_model.errors import CheckError, InputError
 from relayfab_synth.asic import macros
-from relayfab_synth.asic.library import FAN_OUT, MAPPED, Library
+from relayfab_synth.asic.library import MAPPED, Library
 from relayfab_synth.asic.macros import MACRO_WORDS, Memory
 from relayfab_synth.asic.netlist import Design, read_design, uses
 from relayfab_synth.synthesis import SOURCE, Program, run
 
-FILES = ("gates.log", "mapping.log")
+FILES = ("gates.log", "flatten.log")
 _WORTH_KEEPING = 10_000
 """A module is mapped on its own if that spares ABC this many gates."""
 
@@ -35,21 +35,16 @@ opt -fast
 rename -wire -suffix _reg t:$_*DFF*
 write_rtlil gates.il
 """
-_TO_CELLS = f"""
+_FLATTEN = f"""
 read_rtlil gates.il
-{{kept}}
+{{keep}}
 flatten
 hierarchy -top {{top}}
 opt -fast
 rename -wire -suffix _reg t:$_*DFF*
 dfflibmap -liberty {MAPPED}
-abc -liberty {MAPPED} {{timed}}
 opt_clean -purge
-write_json mapped.json
-"""
-_ABC = f"""
-&get -n; &st; &nf -R 0 -C 8; &put
-buffer -p -c -N {FAN_OUT}; topo; upsize -c; dnsize -c; stime -p
+write_json flat.json
 """
 
 Parts = Mapping[str, Counter[str]]
@@ -113,18 +108,12 @@ def worth_keeping(parts: Parts, top: str) -> list[str]:
     return kept
 
 
-def to_cells(
+def with_flip_flops(
     yosys: Program, folder: Path, top: str, library: Library, kept: list[str]
-) -> Design | str:
-    """Of what `to_gates` left in `folder`. A string says why the library would not do."""
-    (folder / "abc.script").write_text(_ABC.replace("; ", "\n"))
-    constraints = f"set_driving_cell {library.buffer}\nset_load {3 * library.pin_ff}\n"
-    (folder / "abc.constr").write_text(constraints)
-    script = _TO_CELLS.format(
-        top=top,
-        kept="\n".join(f"setattr -mod -set keep_hierarchy 1 {name}" for name in kept),
-        timed="-constr abc.constr -script abc.script" if library.buffer else "",
-    )
-    (folder / "mapping.ys").write_text(script)
-    error = run(yosys, folder, "mapping.log", "mapping.ys")
-    return error or read_design(folder / "mapped.json", top)
+) -> Design:
+    """What `to_gates` left in `folder`, flat but for `kept`, with the library's flip-flops."""
+    keep = "\n".join(f"setattr -mod -set keep_hierarchy 1 {name}" for name in kept)
+    (folder / "flatten.ys").write_text(_FLATTEN.format(top=top, keep=keep))
+    if error := run(yosys, folder, "flatten.log", "flatten.ys"):
+        raise InputError(f"Yosys cannot map to {library.name}: {error}")
+    return read_design(folder / "flat.json", top)

@@ -29,10 +29,12 @@ class Module:
     ports: dict[str, Port]
     instances: list[Instance]
 
+    def buses(self) -> Iterator[list[Net]]:
+        yield from (port.nets for port in self.ports.values())
+        yield from (nets for instance in self.instances for nets in instance.pins.values())
+
     def nets(self) -> set[int]:
-        buses = [port.nets for port in self.ports.values()]
-        buses += [nets for instance in self.instances for nets in instance.pins.values()]
-        return {net for nets in buses for net in nets if isinstance(net, int)}
+        return {net for nets in self.buses() for net in nets if isinstance(net, int)}
 
 
 Design = dict[str, Module]
@@ -47,7 +49,9 @@ def read_design(path: Path, top: str) -> Design:
     def visit(name: str) -> None:
         found = written[name]
         instances = [
-            Instance(f"g{index}" if cell["hide_name"] else label, cell["type"], cell["connections"])
+            Instance(
+                f"cell{index}" if cell["hide_name"] else label, cell["type"], cell["connections"]
+            )
             for index, (label, cell) in enumerate(found["cells"].items())
             if cell["type"] != "$scopeinfo"
         ]
