@@ -18,7 +18,7 @@ WORD_BITS = 64
 
 def coded_bits(bits: int) -> int:
     """The width of `bits` of data with their check bits."""
-    return _words(bits)[-1][1].stop
+    return int(_words(bits)[-1][1].stop)
 
 
 def _check_bits(word_bits: int) -> int:
