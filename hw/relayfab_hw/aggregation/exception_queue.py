@@ -1,10 +1,10 @@
 """A core's bounded queue of exceptions."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.aggregation import layouts
-from relayfab_hw.logic import index_bits, read, stepped, table
+from relayfab_hw.logic import delayed, index_bits, named, read, stepped, table
 from relayfab_hw.unit import Unit
 from relayfab_model.spec.aggregation import QUEUE_SLACK, HynaParameters
 
@@ -39,9 +39,13 @@ class ExceptionQueue(Unit):
         head, tail = (Signal(index_bits(capacity), name=name) for name in ("head", "tail"))
         count, push = Signal(range(capacity + 1)), self.passes & self.diverts
         m.d.sync += count.eq(stepped(count, up=push, down=self.pop))
+
+        def after(pointer: Value) -> Value:
+            return Mux(pointer == capacity - 1, 0, pointer + 1)[: len(pointer)]
+
         for pointer, moves in ((head, self.pop), (tail, push)):
             with m.If(moves):
-                m.d.sync += pointer.eq(Mux(pointer == capacity - 1, 0, pointer + 1))
+                m.d.sync += pointer.eq(after(pointer))
 
         bits = (flits - 1).bit_length()
         descriptors = table(
@@ -55,10 +59,15 @@ class ExceptionQueue(Unit):
             address=Cat(self.passing.index[:bits], tail),
             value=Cat(self.passing.own, self.passing.held),
         )
+        # The front is read a cycle ahead, so one that is only now being written goes round.
+        next_head = named(m, "next_head", Mux(self.pop, after(head), head))
+        stored = read(m, descriptors, next_head, when=Const(1))
+        newest = delayed(m, "newest", self.descriptor, 1, reset=False)
+        is_newest = delayed(m, "is_newest", push & (tail == next_head), 1)
         both = read(m, values, Cat(self.index[:bits], head), when=self.reads)
         m.d.comb += [
             self.room.eq(count < capacity - QUEUE_SLACK),
             self.waiting.eq(count != 0),
-            self.front.eq(read(m, descriptors, head)),
+            self.front.eq(Mux(is_newest, newest, stored)),
             Cat(self.own, self.held).eq(both),
         ]

@@ -1,5 +1,6 @@
 """The RV32I processor: Claire Wolf's PicoRV32, from the package pythondata-cpu-picorv32."""
 
+import re
 from importlib.resources import files
 
 from amaranth import ClockSignal, Const, Instance, Module, ResetSignal, Signal
@@ -21,6 +22,9 @@ _UNUSED_OUTPUTS = {"mem_instr": 1, "mem_la_write": 1, "mem_la_wdata": 32, "mem_l
 _UNUSED_OUTPUTS |= {"pcpi_valid": 1, "pcpi_insn": 32, "pcpi_rs1": 32, "pcpi_rs2": 32}
 _UNUSED_OUTPUTS |= {"eoi": 32, "trace_valid": 1, "trace_data": 36}
 _UNUSED_INPUTS = {"pcpi_wr": 1, "pcpi_rd": 32, "pcpi_wait": 1, "pcpi_ready": 1, "irq": 32}
+_END = "\nendmodule\n"
+_ASSERTIONS = "\t// Formal Verification"
+_BUILT_IN_REGISTERS = re.compile(r"`ifndef PICORV32_REGS\n.*?`endif\n", re.DOTALL)
 
 
 def _packaged(name: str) -> str:
@@ -39,9 +43,16 @@ class Processor(ForeignUnit):
         super().__init__({"run": In(1), "mem_ready": In(1), "mem_rdata": In(32), **outputs})
 
     def foreign_modules(self) -> dict[str, str]:
-        """Its file up to the end of the processor: the licence stays, and the bus adapters go."""
-        text, end, _ = _packaged("picorv32.v").partition("\nendmodule\n")
-        return {"picorv32": text + end}
+        """The licence, the processor and its separate register file.
+
+        Its built-in register file and its assertions are left out, for their initial values.
+        """
+        processor, registers, *_ = _packaged("picorv32.v").split(_END)
+        processor = _BUILT_IN_REGISTERS.sub("", processor, count=1).partition(_ASSERTIONS)[0]
+        return {
+            "picorv32": f"`define PICORV32_REGS picorv32_regs\n{processor}{_END}",
+            "picorv32_regs": f"`timescale 1ns / 1ps{registers}{_END}",
+        }
 
     def build(self, m: Module) -> None:
         m.submodules.picorv32 = Instance(

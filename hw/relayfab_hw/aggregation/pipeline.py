@@ -7,7 +7,7 @@ from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.aggregation import layouts
-from relayfab_hw.logic import any_of, delayed, index_bits, lowest, named, select, table
+from relayfab_hw.logic import any_of, delayed, index_bits, lowest, named, read, select, table
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import aggregation as spec
 from relayfab_model.spec.aggregation import HynaParameters, Kind, Verdict
@@ -25,9 +25,11 @@ def _stage(m: Module, name: str, **values: Any) -> Any:
 def _updated(m: Module, name: str, depth: int, reading: Value, **writing: Value) -> Any:
     """A memory's word a cycle after `reading`, with what the flit ahead wrote meanwhile."""
     ram = table(m, name, depth=depth, **writing)
-    port = ram.read_port(transparent_for=ram.write_ports)
-    m.d.comb += port.addr.eq(reading)
-    return port.data
+    bits = index_bits(depth)
+    meets = writing["write"] & (writing["address"][:bits] == reading[:bits])
+    written = delayed(m, f"{name}_written", writing["value"], 1, reset=False)
+    stored = read(m, ram, reading, when=Const(1))
+    return named(m, f"{name}_word", Mux(delayed(m, f"{name}_met", meets, 1), written, stored))
 
 
 class Pipeline(Unit):
