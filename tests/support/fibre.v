@@ -30,7 +30,7 @@ module fibre #(parameter BITS = 32, DELAY = 4, SEED = 1) (
     if (slips && rx_slip === 1) offset = (offset + 1) % BITS;
     if (tx_ready) begin
       word = flying[slot];
-      flying[slot] = tx_data;
+      flying[slot] = ^tx_data === 1'bx ? {BITS{1'b1}} : tx_data;  // before its reset
       slot = (slot + 1) % DELAY;
       if (noise) for (i = 0; i < BITS; i = i + 16) word[i +: 16] = $random(seed);
       if (words_per_error != 0) if ({$random(seed)} % words_per_error == 0) begin

@@ -197,6 +197,7 @@ async def listen(dut):
     words = []
 
     async def record():
+        await ClockCycles(dut.a_line_tx_clk, 5)  # for the reset to reach it
         while True:
             await RisingEdge(dut.a_line_tx_clk)
             words.append(int(dut.a_line_tx_data.value))

@@ -10,6 +10,7 @@ LIMIT = {"timeout_time": 6, "timeout_unit": "us"}
 
 
 async def power_up(dut):
+    await ClockCycles(dut.n0_clk, 2)  # the bus models cannot read what is not yet reset
     """No two clocks are equal."""
     hosts = [Host(dut, f"n{number}", number) for number in range(len(given()["tables"]))]
     for host in hosts:

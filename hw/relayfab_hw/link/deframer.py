@@ -57,9 +57,17 @@ class Deframer(Unit):
                 m.d.sync += trailer.eq(Cat(trailer.as_value()[shape.word_bits :], word))
 
         slot = named(m, "slot", moves & in_slots)
-        held = table(m, "held", depth=shape.slots, write=slot, address=place, value=word)
-        m.d.comb += self.item.data.eq(read(m, held, place, when=slot))
+        m.d.comb += self.item.data.eq(self._a_frame_before(m, word, slot))
         self._release(m, trailer, accepted=ended & good & self.locked, slot=slot)
+
+    def _a_frame_before(self, m: Module, word: Value, slot: Value) -> Value:
+        """A ring with a word to spare, so that the read never meets the write."""
+        slots = self._shape.slots
+        newest, oldest = Signal(range(slots + 1)), Signal(range(slots + 1), init=1)
+        with m.If(slot):
+            m.d.sync += [newest.eq(oldest), oldest.eq(Mux(oldest == slots, 0, oldest + 1))]
+        held = table(m, "held", depth=slots + 1, write=slot, address=newest, value=word)
+        return read(m, held, oldest, when=slot)
 
     def _hunt(self, m: Module, *, ended: Value, good: Value, arrived: Value) -> Value:
         """High while the next word is to be left out."""

@@ -2,17 +2,30 @@
 
 from amaranth import ClockSignal, DomainRenamer, Module, Signal, Value
 from amaranth.lib import stream, wiring
-from amaranth.lib.cdc import FFSynchronizer, PulseSynchronizer
-from amaranth.lib.fifo import AsyncFIFO
 from amaranth.lib.wiring import In, Out
 
+from relayfab_hw.link.crossing import CrossingQueue, pulse_across, synchronized
 from relayfab_hw.link.deframer import Deframer
 from relayfab_hw.link.frame import FrameShape, item_layout
 from relayfab_hw.link.framer import Framer
 from relayfab_hw.logic import named
 from relayfab_hw.unit import Unit, local_domain
 
-_CROSSING_ITEMS = 16
+SYNCHRONIZERS = {
+    "tx_reset_meta": "sync",
+    "tx_answer_meta": "tx",
+    "outgoing_tail_meta": "sync",
+    "outgoing_head_meta": "tx",
+    "rx_reset_meta": "sync",
+    "rx_answer_meta": "rx",
+    "incoming_tail_meta": "rx",
+    "incoming_head_meta": "sync",
+    "bad_frame_meta": "rx",
+    "locked_meta": "rx",
+}
+"""For the timing constraints: each register that samples another clock, and that clock."""
+QUEUE_WORDS = {"outgoing_items": "tx", "incoming_items": "sync"}
+"""Likewise, each memory that another clock reads."""
 
 
 def line_signature(word_bits: int) -> wiring.Signature:
@@ -31,23 +44,15 @@ def line_signature(word_bits: int) -> wiring.Signature:
     )
 
 
-def _synchronized(m: Module, name: str, value: Value, domain: str = "sync") -> Signal:
-    result = Signal(name=name)
-    m.submodules[f"{name}_crossing"] = FFSynchronizer(
-        value, result, o_domain=domain, reset_less=domain != "sync"
-    )
-    return result
-
-
 def _reset_across(m: Module, domain: str, clock: Value, cause: Value) -> tuple[Value, Value]:
     """Makes `domain`, with a reset that it must answer, so that its clock may stop or be slow.
 
     Returns, in the core's clock: whether it is in reset, and whether it is clear of one.
     """
     asking = Signal(init=1, name=f"{domain}_reset_asked")
-    reset = _synchronized(m, f"{domain}_reset", asking, domain)
+    reset = synchronized(m, f"{domain}_reset", asking, domain, reset=False)
     local_domain(m, domain, clock=clock, reset=reset)
-    answered = _synchronized(m, f"{domain}_reset_answered", reset)
+    answered = synchronized(m, f"{domain}_answer", reset, "sync")
     with m.If(asking == answered):
         m.d.sync += asking.eq(cause)
     return answered, named(m, f"{domain}_awake", ~asking & ~answered)
@@ -74,48 +79,44 @@ class LineSide(Unit):
         )
 
     def build(self, m: Module) -> None:
-        cause = _synchronized(m, "reset_wanted", self.line.reset)
+        cause = synchronized(m, "reset_wanted", self.line.reset, "sync")
         self._transmit(m, *_reset_across(m, "tx", self.line.tx_clk, cause))
         self._receive(m, _reset_across(m, "rx", self.line.rx_clk, cause)[1])
-
-    def _queue(self, m: Module, name: str, writer: str, reader: str) -> AsyncFIFO:
-        m.submodules[name] = queue = AsyncFIFO(
-            width=self._item.size, depth=_CROSSING_ITEMS, w_domain=writer, r_domain=reader
-        )
-        return queue
 
     def _transmit(self, m: Module, in_reset: Value, awake: Value) -> None:
         # The queue is cleared only once the framer has stopped, or it might send what was stale.
         local_domain(m, "feed", clock=ClockSignal(), reset=in_reset)
-        queue, framer = self._queue(m, "outgoing", "feed", "tx"), Framer(self._shape)
+        queue = CrossingQueue("outgoing", self._item.size, writer="feed", reader="tx")
+        m.submodules.outgoing, framer = queue, Framer(self._shape)
         m.submodules.framer = DomainRenamer("tx")(framer)
         m.d.comb += [
-            queue.w_data.eq(self.send.payload),
-            queue.w_en.eq(self.send.valid & awake),
-            self.send.ready.eq(queue.w_rdy & awake),
-            self.starved.eq(queue.w_level == 0),
-            framer.item.payload.eq(queue.r_data),
-            framer.item.valid.eq(queue.r_rdy),
-            queue.r_en.eq(framer.item.ready),
+            queue.back.payload.eq(self.send.payload),
+            queue.back.valid.eq(self.send.valid & awake),
+            self.send.ready.eq(queue.back.ready & awake),
+            self.starved.eq(queue.drained),
+            framer.item.payload.eq(queue.front.payload),
+            framer.item.valid.eq(queue.front.valid),
+            queue.front.ready.eq(framer.item.ready),
             framer.word_taken.eq(self.line.tx_ready),
             self.line.tx_data.eq(framer.word),
         ]
 
     def _receive(self, m: Module, awake: Value) -> None:
-        queue, deframer = self._queue(m, "incoming", "rx", "sync"), Deframer(self._shape)
+        local_domain(m, "drain", clock=ClockSignal(), reset=~awake)
+        queue = CrossingQueue("incoming", self._item.size, writer="rx", reader="drain")
+        m.submodules.incoming, deframer = queue, Deframer(self._shape)
         m.submodules.deframer = DomainRenamer("rx")(deframer)
-        m.submodules.bad_frames = bad_frames = PulseSynchronizer("rx", "sync")
+        bad_frame = pulse_across(m, "bad_frame", deframer.bad_frame, source="rx", sink="drain")
         m.d.comb += [
             deframer.word.eq(self.line.rx_data),
             deframer.word_valid.eq(self.line.rx_valid),
             self.line.rx_slip.eq(deframer.slip),
-            queue.w_data.eq(deframer.item),
-            queue.w_en.eq(deframer.item_valid),
-            queue.r_en.eq(1),
-            bad_frames.i.eq(deframer.bad_frame),
-            self.locked.eq(_synchronized(m, "found", deframer.locked) & awake),
-            self.bad_frame.eq(bad_frames.o & awake),
+            queue.back.payload.eq(deframer.item),
+            queue.back.valid.eq(deframer.item_valid),
+            queue.front.ready.eq(1),
+            self.locked.eq(synchronized(m, "locked", deframer.locked, "drain") & awake),
+            self.bad_frame.eq(bad_frame & awake),
         ]
-        m.d.sync += self.heard_valid.eq(queue.r_rdy & awake)
-        with m.If(queue.r_rdy):
-            m.d.sync += self.heard.eq(queue.r_data)
+        m.d.sync += self.heard_valid.eq(queue.front.valid & awake)
+        with m.If(queue.front.valid):
+            m.d.sync += self.heard.eq(queue.front.payload)

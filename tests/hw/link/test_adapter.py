@@ -144,5 +144,15 @@ def test_its_bundle_is_clean_and_its_bench_notices_a_missing_crc_check(tmp_path)
     assert "FAIL: flit" in run_bench(tmp_path, "relayfab_link").stdout
 
 
+def test_line_reset_covers_a_line_clock_that_starts_after_reset(tmp_path):
+    relayfab.verilog("link", tmp_path, **SMALL)
+    bench = tmp_path / "tb" / "relayfab_link_tb.v"
+    late = bench.read_text().replace("= !line_clk;", "= !line_clk && cycles > 50;")
+    bench.write_text(late)
+    assert "FAIL" in run_bench(tmp_path, "relayfab_link").stdout
+    bench.write_text(late.replace("reg [0:0] line_reset = 0", "wire line_reset = cycles < 55"))
+    assert "PASS" in run_bench(tmp_path, "relayfab_link").stdout
+
+
 def test_it_also_elaborates_as_a_part_of_an_amaranth_design():
     assert "line__tx_clk" in rtlil.convert(hw.link(**SMALL))
