@@ -156,7 +156,10 @@ def table(
 
 
 def read(m: Module, ram: memory.Memory, address: Value, *, when: Value | None = None) -> Value:
-    """At once; or with `when`, in the next cycle, and held until it is set again."""
+    """At once; or with `when`, in the next cycle, and held until it is set again.
+
+    With `when`, nothing may depend on a read of the word that is being written: a macro's is junk.
+    """
     port = ram.read_port(domain="comb" if when is None else "sync")
     m.d.comb += port.addr.eq(address)
     if when is not None:

@@ -48,7 +48,6 @@ def build(
 
 
 def _icarus(tool: Tool, files: list[str]) -> list[list[str]]:
-    # Under SystemVerilog's rules, Yosys's combinational blocks would read X until first woken.
     return [[str(tool.program), "-g2005", "-s", TOP, "-o", "program", *files]]
 
 

@@ -16,6 +16,8 @@ from relayfab_model.io.files import make_folder, read_text, write_text
 from relayfab_model.io.guard import adopt, discard, expect
 from relayfab_model.io.ledger import digest_of
 from relayfab_model.spec.wiring import Cable
+from relayfab_synth.constraints import constraints
+from relayfab_synth.memories import listed_memories
 
 FORMAT = "relayfab-bundle"
 FORMAT_VERSION = 1
@@ -34,7 +36,7 @@ class VerilogResult:
     """The Verilog, then what software needs to drive it."""
     modules: int
     bundle: tuple[Path, ...] = ()
-    """The file list, the core file, the port table, the manifest and the testbench."""
+    """The file list, core file, constraints, port table, manifest and testbench."""
 
 
 def facts_of(top: str, parameters: Any, cables: Sequence[Cable] = ()) -> dict[str, Any]:
@@ -58,10 +60,12 @@ def write_bundle(
     expect_bundle(folder, top)
     write_text(folder / f"{top}.v", "\n".join(modules.values()))
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, "top": top, **facts}
+    manifest["memories"] = listed_memories(modules)
     manifest["sha256"] = digest_of(folder / f"{top}.v")
     texts = {
         f"{top}.f": f"// {_STAMP}\n{top}.v\n",
         f"{top}.core": _core(top, bench is not None, vectors is not None),
+        f"{top}.sdc": constraints(unit, _STAMP),
         f"{top}_ports.md": _port_table(unit, top),
         f"{top}.json": json.dumps(manifest, indent=1) + "\n",
     }
@@ -83,7 +87,7 @@ def expect_bundle(folder: Path, top: str, others: Collection[str] = ()) -> None:
 
     A file named for us is ours. So are the `others`, if a manifest lies beside them.
     """
-    ends = (".v", ".f", ".core", "_ports.md", ".json")
+    ends = (".v", ".f", ".core", ".sdc", "_ports.md", ".json")
     names = [*(top + end for end in ends), f"tb/{top}_tb.v", f"tb/{top}_vectors.txt", *others]
     is_bundle = (folder / f"{top}.json").exists()
     adopt({folder / name: None for name in names if is_bundle or "relayfab_" in name})

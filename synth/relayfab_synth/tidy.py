@@ -9,6 +9,9 @@ from collections import Counter
 _NAME = r"(?:\\\S+ |[A-Za-z_]\w*)"
 _WIRE = re.compile(rf"^  wire (?:\[\d+:0\] )?({_NAME});\n", re.MULTILINE)
 _ASSIGN = re.compile(rf"^  assign ({_NAME}) = .*;\n", re.MULTILINE)
+_MUX = re.compile(r"\\\$procmux\$(\d+\w*) ")
+_SELECT = re.compile(rf"^  assign (_mux\d+_CMP) = ({_NAME}(?:\[\d+\])?);\n", re.MULTILINE)
+_ONE_HOT_LABEL = re.compile(r"^      \d+'b\?*1(\?*):$", re.MULTILINE)
 _CLOCKED = re.compile(
     r"^  always @\(posedge clk\)(?: begin\n(?P<block>(?:    .*\n)+)  end\n|\n(?P<line>    .*;\n))",
     re.MULTILINE,
@@ -22,8 +25,24 @@ def tidy(module: str, ports: list[str]) -> str:
     # A port named as a Verilog keyword is escaped.
     spelling = {name.strip("\\ "): name for name in re.findall(_NAME, listed)}
     listed = ",\n  ".join(spelling[port] for port in ports)
-    body = _one_clocked_block(_without_unread_wires(body))
+    body = _one_clocked_block(_without_unread_wires(_one_hot_cases(_plain_muxes(body))))
     return f"{opening}(\n  {listed}\n);\n{body}"
+
+
+def _plain_muxes(body: str) -> str:
+    """Icarus takes a function whose name has a leading `$` for a system function, even if it is
+    escaped. And a select needs no wire of its own.
+    """
+    body = _MUX.sub(r"_mux\1", body)
+    selects = dict(_SELECT.findall(body))
+    body = _without(_WIRE, set(selects), _SELECT.sub("", body))
+    return re.sub(r"\b_mux\d+_CMP\b", lambda found: selects.get(found[0], found[0]), body)
+
+
+def _one_hot_cases(body: str) -> str:
+    """Yosys's own form draws warnings, for its overlapping labels and its pragma in a comment."""
+    body = body.replace("casez (s) // synopsys parallel_case", "(* parallel_case *) case (1'b1)")
+    return _ONE_HOT_LABEL.sub(lambda found: f"      s[{len(found[1])}]:", body)
 
 
 def _without_unread_wires(body: str) -> str:

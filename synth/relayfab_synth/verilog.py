@@ -5,18 +5,21 @@ import subprocess
 
 from amaranth import ClockDomain, Module, Signal
 from amaranth.back import rtlil
-from amaranth.hdl import Fragment, MemoryInstance
+from amaranth.hdl import Fragment
 
 from relayfab_hw.foreign import ForeignUnit
 from relayfab_hw.unit import ModuleLibrary, Unit, verilog_ports
 from relayfab_model.errors import CheckError
 from relayfab_model.progress import Progress, silent
 from relayfab_model.spec.wire import WIRE_VERSION
+from relayfab_synth.memories import Wrapper, wrap_memories
 from relayfab_synth.tidy import tidy
 from relayfab_synth.wasm import check_room, command_for
 
-# No unit relies on what a memory starts with, and a RAM without contents maps to any technology.
-_MEMORY_CONTENTS = re.compile(r"^ *cell \$meminit_v2 .*?^ *end\n", re.MULTILINE | re.DOTALL)
+# An ASIC's registers and memories start with anything, so no unit relies on an initial value.
+_INITIAL_VALUES = re.compile(
+    r"^ *cell \$meminit_v2 .*?^ *end\n|^ *attribute \\init [^\n]*\n", re.MULTILINE | re.DOTALL
+)
 _MODULE = re.compile(r"^module (\w+)\(.*?^endmodule\n", re.MULTILINE | re.DOTALL)
 
 # Yosys relies on Verilog's rules for widening operands, and on defaults set before a case; and
@@ -30,14 +33,17 @@ def to_verilog(unit: Unit, top: str, progress: Progress = silent) -> dict[str, s
     library = ModuleLibrary(top)
     library.modules[top] = unit
     netlists: dict[str, str] = {}
+    wrappers: set[Wrapper] = set()
     while pending := [name for name in library.modules if name not in netlists]:
         progress("elaborating the hardware", len(netlists), len(library.modules))
-        netlists[pending[0]] = _netlist(library, pending[0])
+        netlists[pending[0]], needed = _netlist(library, pending[0])
+        wrappers |= needed
     progress("writing Verilog (the first time, Yosys takes half a minute to start)", 0, 0)
     texts = {found[1]: found[0] for found in _MODULE.finditer(_yosys("".join(netlists.values())))}
     waivers = "".join(f"// verilator lint_off {waiver}\n" for waiver in _WAIVERS)
     tidied = {name: tidy(texts[name], _port_names(unit)) for name, unit in library.modules.items()}
     inner = {name: text for name, text in texts.items() if name not in tidied}
+    inner |= {wrapper.name: wrapper.verilog() for wrapper in sorted(wrappers)}
     modules = {name: _PREAMBLE + waivers + text for name, text in (tidied | inner).items()}
     for each in library.modules.values():
         if isinstance(each, ForeignUnit):
@@ -49,7 +55,7 @@ def _port_names(unit: Unit) -> list[str]:
     return ["clk", "rst"] * unit.clocked + [name for name, _, _ in verilog_ports(unit)]
 
 
-def _netlist(library: ModuleLibrary, name: str) -> str:
+def _netlist(library: ModuleLibrary, name: str) -> tuple[str, set[Wrapper]]:
     unit, m = library.modules[name], Module()
     ports = {}
     if unit.clocked:
@@ -72,23 +78,22 @@ def _netlist(library: ModuleLibrary, name: str) -> str:
             m.d.comb += outputs[port].eq(signal)
     signals = [outputs.get(port, signal) for port, (signal, _) in ports.items()]
     fragment = Fragment.get(m, library)
-    for part, *_ in fragment.subfragments:
-        if isinstance(part, MemoryInstance):
-            part._data.init._raw = []  # else most of the export goes on spelling out zeros
+    wrappers = wrap_memories(fragment, library.top)
     netlist = rtlil.convert(fragment, name=name, ports=signals, emit_src=False)
     # A part from Amaranth's library is a module of its own, named by its path.
     netlist = re.sub(rf"\\{name}\.\S+", lambda path: path[0].replace(".", "_"), netlist)
-    return _MEMORY_CONTENTS.sub("", netlist)
+    return _INITIAL_VALUES.sub("", netlist), wrappers
 
 
 def _yosys(netlist: str) -> str:
     """One run for all modules, since each start costs a quarter of a second.
 
     Without -noopt, Yosys would split every mask into single bits, which slows simulation.
+    Processes become multiplexers, since an `always @*` reads X until one of its inputs changes.
     """
     script = [
         f"read_rtlil <<rtlil\n{netlist}\nrtlil",
-        "proc -nomux -norom -noopt",
+        "proc -norom -noopt",
         "memory_collect",
     ]
     script.append("write_verilog -norename -noattr")

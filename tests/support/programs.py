@@ -23,9 +23,9 @@ def assert_lint_clean(folder, top):
     assert run_tool("yosys", folder, "-q", "-p", script + "; select -assert-none t:$dlatch") == ""
 
 
-def run_bench(folder, top):
+def run_bench(folder, top, language="-g2005"):
     """As the head of the testbench says to."""
-    build = ("-g2005", "-o", "bench", "-s", f"{top}_tb", "-f", f"{top}.f", f"tb/{top}_tb.v")
+    build = (language, "-o", "bench", "-s", f"{top}_tb", "-f", f"{top}.f", f"tb/{top}_tb.v")
     run_tool("icarus", folder, *build)
     vvp = require_tool("icarus").program.with_name("vvp")
     return subprocess.run([vvp, "bench"], cwd=folder, capture_output=True, text=True)

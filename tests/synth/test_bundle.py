@@ -3,20 +3,11 @@ import re
 
 import pytest
 import yaml
+from support.bundles import RELAY, SMALL
 from support.programs import run_bench
 from support.runs import traffic
 
 import relayfab
-
-SMALL = {
-    "flit_bits": 32,
-    "chunk_bytes": 16,
-    "lanes": 1,
-    "banks": 2,
-    "depth_limit": 3,
-    "max_pairs": 4,
-}
-RELAY = SMALL | {"degree": 2, "tree_nodes": 4, "cells": 9, "reducers": 1}
 
 
 def edit(path, old, new):

@@ -53,10 +53,14 @@ def test_every_bank_maps_to_block_ram(tmp_path):
     assert len(buffers) >= 3
     for cells in buffers:
         banks = {
-            name.split(".")[0] for name, cell in cells.items() if cell["type"].endswith("16KD")
+            name: {cell["type"] for cell in modules[bank["type"]]["cells"].values()}
+            for name, bank in cells.items()
+            if "_ram_" in bank["type"]
         }
-        assert banks == {"bank_0", "bank_1"}
-        assert not [cell for cell in cells.values() if cell["type"].startswith("$mem")]
+        assert set(banks) == {"bank_0", "bank_1"}
+        for kinds in banks.values():
+            assert any(kind.endswith("16KD") for kind in kinds)
+            assert "$mem_v2" not in kinds
 
 
 def test_a_fabric_has_one_relay_module_however_many_nodes(tmp_path):

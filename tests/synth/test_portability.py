@@ -1,0 +1,68 @@
+"""Every bundle, on each simulator and in each language, from any state at power-up."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+from support.bundles import UNITS
+from support.programs import run_bench, run_tool
+
+import relayfab
+from relayfab.units import UNITS as ALL_UNITS
+from relayfab_sim.tools import require_tool
+
+
+@pytest.fixture(scope="module", params=UNITS)
+def bundle(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
+    return folder, relayfab.verilog(request.param, folder, **UNITS[request.param]).top
+
+
+@pytest.fixture(scope="module")
+def runtime(tmp_path_factory):
+    """Verilator's own objects, which are most of a small build."""
+    return tmp_path_factory.mktemp("runtime")
+
+
+def test_no_unit_is_left_out():
+    assert set(UNITS) == set(ALL_UNITS)
+
+
+def test_it_passes_on_icarus_with_no_initial_value(bundle):
+    folder, top = bundle
+    code = re.sub(r"//.*", "", (folder / f"{top}.v").read_text())
+    assert re.findall(r"(?m)\binitial\b.*|^\s*(?:output )?(?:reg|integer)\b.*=.*", code) == []
+    for language in ("-g2005", "-g2012"):
+        done = run_bench(folder, top, language)
+        assert (done.returncode, done.stdout[:5]) == (0, "PASS:"), done.stdout
+
+
+def verilated(folder, top, language):
+    options = ("--cc", "--exe", "--main", "--timing", "--no-decoration", "--output-split", "0")
+    sources = ("--top-module", f"{top}_tb", "-f", f"{top}.f", f"tb/{top}_tb.v")
+    where = ("--prefix", "Vbench", "-Mdir", language)
+    run_tool("verilator", folder, *options, *where, "--default-language", language, *sources)
+    return {path.name: path.read_text() for path in (folder / language).glob("*.[ch]*")}
+
+
+def test_it_passes_on_verilator_from_random_states(bundle, runtime):
+    folder, top = bundle
+    # Both languages give the same C++, so one build serves.
+    assert verilated(folder, top, "1364-2005") == verilated(folder, top, "1800-2017")
+    build = folder / "1800-2017"
+    for path in runtime.iterdir():
+        shutil.copy(path, build)
+    make = ["make", "-f", "Vbench.mk", "OPT_FAST=-O0", "OPT_GLOBAL=-O0"]
+    environment = require_tool("verilator").environment()
+    subprocess.run(make, cwd=build, env=environment, check=True, capture_output=True)
+    for path in build.glob("verilated*.o"):
+        shutil.copy(path, runtime)
+
+    ones = ["+verilator+rand+reset+1"]
+    seeds = (["+verilator+rand+reset+2", f"+verilator+seed+{seed}"] for seed in (1, 2, 3))
+    for start in (ones, *seeds):
+        done = subprocess.run(
+            [build / "Vbench", *start], cwd=folder, capture_output=True, text=True
+        )
+        assert (done.returncode, done.stdout[:5]) == (0, "PASS:"), (start, done.stdout)
