@@ -45,7 +45,6 @@ docs: install
 	$(BIN)/python -m relayfab.cli.reference > docs/reference/settings.md
 
 benchmark: install
-	$(BIN)/python benchmarks/window.py $(TRACES)
 	$(BIN)/python benchmarks/splitting.py
 	$(BIN)/python benchmarks/failures.py $(TRACES)
 	$(BIN)/python benchmarks/long_traces.py
@@ -59,7 +58,7 @@ benchmark-baton: install
 	$(BIN)/python benchmarks/baton.py $(TRACES)
 
 benchmark-hardware: install
-	$(BIN)/python benchmarks/line_rate.py $(TRACES)
+	$(BIN)/python benchmarks/line_rate.py $(LONG_TRACE)
 	$(BIN)/python benchmarks/speed.py --batch $(if $(BOOKSIM),--booksim $(BOOKSIM))
 	$(BIN)/python benchmarks/tree_builder.py $(TRACES)
 	$(BIN)/python benchmarks/area.py

@@ -6,7 +6,7 @@ from functools import cached_property
 from relayfab_hw.unit import Unit, verilog_ports
 
 TOP = "relayfab_harness"
-_BUNDLE_BITS = 1536  # Verilator passes at most 2,048 bits to cocotb
+_BUNDLE_BITS = 1536
 
 
 @dataclass(frozen=True)

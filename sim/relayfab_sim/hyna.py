@@ -10,19 +10,12 @@ from relayfab_sim.lockstep import LockstepResult, in_lockstep
 from relayfab_sim.tools import require_tool
 from relayfab_sim.vectors.hyna import vectors_of
 
-_WIDEST_FOR_VERILATOR = 1024
-
 
 def check_simulable(plan: Plan, simulator: str, progress: Progress) -> None:
     """Before the model runs."""
     if plan.scheme != "hyna":
         raise InputError(
             Key("rtl", True), " needs ", Key("scheme", "hyna"), f": {plan.scheme} is only modelled"
-        )
-    if simulator == "verilator" and plan.switch.flit_bits > _WIDEST_FOR_VERILATOR:
-        widest = Key("flit_bits", _WIDEST_FOR_VERILATOR)
-        raise InputError(
-            "Verilator's bench takes ", widest, f" at most, not {plan.switch.flit_bits}"
         )
     require_tool(simulator, progress)
 

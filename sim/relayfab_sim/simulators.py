@@ -16,6 +16,8 @@ from relayfab_model.progress import Progress
 from relayfab_sim.harness import TOP
 from relayfab_sim.tools import Tool, turn_at
 
+_WIDEST_PORT_BITS = 1 << 17
+"""That Verilator passes to cocotb. Its own limit is 2,048."""
 _BUILDS_KEPT = 48
 # Verilator would otherwise compile a copy of the relay for every node.
 _BLOCKS = '`verilator_config\nhier_block -module "relayfab_*fabric_relay"\n'
@@ -58,6 +60,7 @@ def _verilator(tool: Tool, files: list[str]) -> list[list[str]]:
         str(tool.program),
         *("--cc", "--exe", "--vpi", "--prefix", "Vtop", "--top-module", TOP),
         *("--hierarchical", "-Mdir", ".", "-o", "program"),
+        *("-CFLAGS", f"-DVL_VALUE_STRING_MAX_WORDS={_WIDEST_PORT_BITS // 32}"),
         *("-LDFLAGS", f"-Wl,-rpath,'{libraries}' -L'{libraries}' -lcocotbvpi_verilator"),
         "main.cpp",
         "blocks.vlt",

@@ -62,6 +62,9 @@ class SimulationResult:
     parameters: dict[str, int]
     """The relay's, with every default filled in."""
     cycle_ns: float
+    buffer_bytes_per_link: int
+    buffer_bytes: int
+    """Of one relay: every link's and lane's, and the cells for finished sums."""
     dispatch_cycles: int
     combine_cycles: int
     bound_cycles: int

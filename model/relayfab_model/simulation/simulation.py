@@ -287,6 +287,8 @@ class Simulation:
             rounds=self._rounds,
             parameters=asdict(self.parameters),
             cycle_ns=self.cycle_ns,
+            buffer_bytes_per_link=self.parameters.buffer_bytes_per_link,
+            buffer_bytes=self.parameters.buffer_bytes,
             **self.ledger.totals(groups, self.cycle_ns),
             **rest,
         )

@@ -132,7 +132,12 @@ class RelaySettings(Settings):
         shown="2.5 × the degree",
         within=(1, MAX_REDUCERS),
     )
-    sum_cells: int = setting(4, "Finished sums that each reducer can hold.", within=(1, 64))
+    sum_cells: int = setting(
+        lambda it: 8 if it.chunk_bytes <= 4096 else 4,
+        "Finished sums that each reducer can hold.",
+        shown="8, or 4 of chunks over 4096 bytes",
+        within=(1, 64),
+    )
     memory_latency: int = setting(2, "Cycles from a bank's grant to its data.", within=(1, 8))
     adder_latency: int = setting(5, "Register stages in an adder.", within=(1, 16))
     hop_latency: int = setting(1, "Register stages before each link.", within=(1, 16))

@@ -15,6 +15,7 @@ _SHORT_CHUNK_BYTES = 2048
 _LONG_CHUNK_BYTES = 7424
 """58 flits of 1,024 bits, which hold 7,168 values in FP8 with their scales, or half in BF16."""
 _QUEUED_CELLS, _QUEUED_BYTES = 20, 150 << 10
+_LEAST_BYTES_OF_LONG_CHUNKS = 496 << 10
 _CELLS_A_CHUNK_IN_FLIGHT = 12
 
 
@@ -62,4 +63,5 @@ def cells_for(link: LinkSpeed, chunk_bytes: int, depth_limit: int) -> int:
     chunk_bytes = max(chunk_bytes, _SHORT_CHUNK_BYTES)
     queued = max(_QUEUED_CELLS, _QUEUED_BYTES // chunk_bytes)
     waiting = _CELLS_A_CHUNK_IN_FLIGHT * link.bits_in_flight / (8 * chunk_bytes)
-    return min(smallest_cells(depth_limit, 2) + queued + int(waiting), MAX_CELLS)
+    least = _LEAST_BYTES_OF_LONG_CHUNKS // chunk_bytes if chunk_bytes >= _LONG_CHUNK_BYTES else 0
+    return min(max(least, smallest_cells(depth_limit, 2) + queued + int(waiting)), MAX_CELLS)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from relayfab.cli.tables import show_by_group, show_damage, size_of
 from relayfab.commands.simulate import SimulationResult
 from relayfab_model.io.cells import printable
+from relayfab_model.spec.parameters import RelayParameters
+from relayfab_model.spec.sizing import FASTEST_CLOCK_GHZ
 
 
 def show(result: SimulationResult) -> None:
@@ -16,7 +18,8 @@ def show(result: SimulationResult) -> None:
 
 def show_simulations(results: Sequence[SimulationResult]) -> None:
     first = results[0]
-    print(f"{size_of(first)} of {first.hidden:,} values, {first.parameters['cells']} cells a link")
+    print(f"{size_of(first)} of {first.hidden:,} values")
+    _show_relay(first)
     if (rounds := max(result.rounds for result in results)) > 1:
         print(f"dispatch includes the sums of loads between {rounds} rounds of planning")
     show_by_group(
@@ -40,6 +43,18 @@ def show_simulations(results: Sequence[SimulationResult]) -> None:
                 ("combine", group.combine_cycles, group.combine_bound_cycles),
             )
         ],
+    )
+
+
+def _show_relay(result: SimulationResult) -> None:
+    relay, gigahertz = result.parameters, 1 / result.cycle_ns
+    fast = " (faster than the relay is timed for)" if gigahertz > FASTEST_CLOCK_GHZ else ""
+    print(
+        f"relay: {relay['flit_bits']:,}-bit flits at {1000 * gigahertz:,.0f} MHz{fast}; "
+        f"{relay['cells']} cells of {relay['chunk_bytes']:,} bytes, "
+        f"{result.buffer_bytes_per_link / 1024:,.0f} KiB a link; "
+        f"a hop of {RelayParameters(**relay).hop_cycles * result.cycle_ns:.1f} ns; "
+        f"trees up to {relay['depth_limit']} deep"
     )
 
 

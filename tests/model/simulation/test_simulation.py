@@ -112,7 +112,7 @@ def relays(draw):
             name: draw(st.integers(1, 3))
             for name in ("reducers", "sum_cells", "memory_latency", "adder_latency", "hop_latency")
         },
-        "pipelined": draw(st.integers(0, 1)),
+        "ecc": draw(st.integers(0, 1)),
         "shallow_first": draw(st.integers(0, 1)),
         "window": draw(st.sampled_from([1, 5, 1000])),
         "stall": draw(st.sampled_from([0, 0.3, 0.9])),
@@ -125,11 +125,11 @@ def test_the_smallest_buffers_never_deadlock_and_timing_never_changes_a_bit(
     topology, trace, relay, policy, slack
 ):
     """A run also fails if any chunk is delivered, or any result returned, other than once."""
-    limit = topology.diameter + slack
+    limit, batches = topology.diameter + slack, 1 + len(trace) % 2
     x = awkward_values(np.random.default_rng(slack), (len(trace), 21))
     weights = np.random.default_rng(slack).integers(1, 999, len(topology.arcs.tail))
     outputs = []
-    for options in (relay | {"cells": 2 * limit + 1}, {}):
+    for options in (relay | {"cells": limit + batches * (limit + 1)}, {}):
         run = open_run(
             Workload(trace, experts=12),
             topology,
@@ -162,7 +162,7 @@ def test_a_batch_that_just_fits_the_buffers_and_one_that_does_not(tokens):
     assert np.array_equal(result.output, x * np.repeat([1, 0.5], tokens)[:, None])
 
 
-@pytest.mark.parametrize("own", [{"stall": 0.2}, {"window": 1}, {"window": 1, "pipelined": 1}])
+@pytest.mark.parametrize("own", [{"stall": 0.2}, {"window": 1}, {"window": 1, "rounds": 3}])
 def test_timing_only_and_stepping_change_no_cycle(own):
     """A node that is stepped never sleeps."""
     options = TINY | own
@@ -211,20 +211,23 @@ def one_token(hops, **options):
 def test_an_unloaded_hop_cuts_through_in_a_fixed_time(hop_latency):
     options = {"hidden": 1024, "link_latency": "128ns", "hop_latency": hop_latency}
     cycles = [one_token(hops, **options).dispatch_cycles for hops in (2, 3, 4)]
-    assert np.diff(cycles).tolist() == [100 + 6 + hop_latency] * 2
+    assert np.diff(cycles).tolist() == [100 + 18 + hop_latency] * 2
 
 
-def test_pipelining_adds_to_a_hop_two_operations_stages():
-    """Admitting and starting take 8 more cycles each, and the port waits one to be chosen."""
-    options = {"hidden": 1024, "link_latency": "128ns", "pipelined": 1}
-    cycles = [one_token(hops, **options).dispatch_cycles for hops in (2, 3)]
-    assert cycles[1] - cycles[0] == 100 + 7 + 2 * 8 + 1
+@pytest.mark.parametrize("rate", ["100Gb/s", "400Gb/s", "800Gb/s"])
+def test_an_unloaded_hop_takes_under_25_ns_at_any_rate(rate):
+    near, far = (
+        one_token(hops, hidden=7168, link_latency="128ns", link_rate=rate) for hops in (2, 3)
+    )
+    assert (far.dispatch_cycles - near.dispatch_cycles) * far.cycle_ns - 128 == pytest.approx(24.32)
 
 
-def test_the_defaults_reach_line_rate():
-    result = relayfab.simulate("uniform", "expander:16", hidden=7168, timing_only=True)
+@pytest.mark.parametrize("rate", ["100Gb/s", "400Gb/s", "800Gb/s"])
+def test_the_defaults_reach_line_rate(rate):
+    options = {"hidden": 7168, "timing_only": True, "link_rate": rate}
+    result = relayfab.simulate("uniform", "expander:16", **options)
     assert 0.92 < result.bound_cycles / result.dispatch_cycles < 1
-    assert 0.85 < result.bound_cycles / result.combine_cycles < 1
+    assert 0.88 < result.bound_cycles / result.combine_cycles < 1
 
 
 def test_headers_and_pairs_count_in_the_flits():

@@ -21,7 +21,8 @@ def test_a_value_out_of_range_is_refused_by_its_name(name, value):
         ({"chunk_bytes": 32768}, "1 to 1024 whole flits"),
         ({"banks": 3}, "power of two"),
         ({"cells": 16, "depth_limit": 8}, "at least 17 cells"),
-        ({"degree": 2, "lanes": 3}, "more than the degree"),
+        ({"cells": 25, "depth_limit": 8, "batches": 2}, "at least 26 cells"),
+        ({"degree": 2, "lanes": 4}, "more than the degree"),
         ({"cels": 3}, "no setting `cels`; did you mean `cells`"),
     ],
 )
@@ -35,5 +36,5 @@ def test_every_legal_buffer_has_a_cell_for_each_depth_in_both_halves(depth_limit
     for cells in range(2 * depth_limit + 1, 1025):
         parameters = RelayParameters(depth_limit=depth_limit, cells=cells)
         assert parameters.dispatch_cells >= depth_limit
-        assert parameters.landing_cells >= depth_limit + 1
+        assert parameters.landing_cells >= parameters.batches * (depth_limit + 1)
         assert parameters.dispatch_cells + parameters.landing_cells == cells

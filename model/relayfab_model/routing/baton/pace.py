@@ -10,7 +10,8 @@ _SUMMER_NS = 12
 """What a load summer adds to a link's latency."""
 _MARGIN = 0.8
 _IMBALANCE = 0.8
-"""With R rounds, the busiest link is taken to carry 1 + this ÷ √R of an even share."""
+"""With R rounds, the busiest link is taken to carry 1 + this ÷ √R of an even share; and less in
+proportion, once a node has more tokens than twice the nodes."""
 
 
 def round_ns(topology: Topology) -> float:
@@ -35,8 +36,9 @@ def affordable_rounds(topology: Topology, tokens: int, top_k: int, token_bytes: 
     copies = tokens * max(destinations, topology.hops.mean()) / topology.shares.sum()
     sending, one_round = copies * token_bytes * 8 / topology.full_rate, round_ns(topology)
     most = min(each, MAX_ROUNDS, max(_ENOUGH_ROUNDS, each // _TOKENS_A_ROUND))
+    imbalance = _IMBALANCE * min(1, 2 * nodes / each)
     for rounds in range(most, 1, -1):
         planning = (rounds - 1) * (one_round + each / rounds * TREE_NS)
-        if planning <= _MARGIN * sending * (1 + _IMBALANCE / rounds**0.5):
+        if planning <= _MARGIN * sending * (1 + imbalance / rounds**0.5):
             return rounds
     return 1

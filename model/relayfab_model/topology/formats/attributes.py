@@ -10,7 +10,7 @@ from typing import Any
 from relayfab_model.errors import InputError, Key, warn
 from relayfab_model.io import units
 from relayfab_model.io.cells import real_number
-from relayfab_model.spec.parameters import RelaySettings
+from relayfab_model.spec.sizing import LinkSpeed, flit_bits_for
 from relayfab_model.topology.settings import LinkSettings
 
 UNNAMED = "weight"
@@ -40,7 +40,7 @@ class LinkReading(LinkSettings):
 
     @property
     def cycle_ns(self) -> float:
-        return (self.flit_bits or RelaySettings.flit_bits) / self.gbits_per_s
+        return (self.flit_bits or flit_bits_for(LinkSpeed(self.gbits_per_s))) / self.gbits_per_s
 
 
 @lru_cache(maxsize=1024)
