@@ -142,12 +142,11 @@ class CollectiveRun:
         )
 
     def _period_cycles(self, schedule: Schedule) -> float:
-        """What a token from each root takes on the busiest link, with headers and idle cycles."""
+        """What a token from each root takes on the busiest link, with headers and a cycle to spare."""
         relay, forest = self.parameters, next(iter(schedule.forests.values()))
         # A header holds a subtree, whose mean size is the mean depth.
         header = replace(relay.header, tree_nodes=schedule.height).flits
-        idle = 1
-        cycles = wire.flits_for(self._hidden * wire.VALUE_BITS, relay.flit_bits) + header + idle
+        cycles = wire.flits_for(self._hidden * wire.VALUE_BITS, relay.flit_bits) + header + 1
         links = 8 * float(forest.gbytes_per_s) / self._topology.rates_gbits_per_s[-1]
         slack = _UNEVEN_SLACK if relay.shallow_first and not self._topology.is_even else 1
         return slack * len(schedule.roots) * cycles / links
@@ -172,8 +171,7 @@ def _spanning_relay(topology: Topology, height: int, settings: RelaySettings) ->
         "shallow_first": int(topology.shares.min() >= _NEAR_EVEN),
         # A chunk can leave by every port at once, and each reader needs a bank.
         "banks": max(RelaySettings.banks, 1 << (degree - 1).bit_length()),
-        # For each sum that leaves, two operands come: one by a link, and one from the host.
-        "reducers": 2 * degree + 1,
+        "batches": 1,
         # A landing cell is held for a subtree's round trip. The constants are a rule of thumb.
         "cells": 32 + depth_limit * math.ceil(6 + 8 * in_flight),
     }
