@@ -64,7 +64,7 @@ class FlowSettings(LibrarySettings):
     )
     place: bool = setting(True, "For ecp5, place and route to find the clock rate.")
     seed: int = setting(0, "For the placer.", within=(0, 2**31 - 1))
-    out: File | None = setting(None, "A folder for the netlist and the logs.", file=Use.FILL)
+    out: File | None = setting(None, "A folder for the netlist and the reports.", file=Use.FILL)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from relayfab_model.errors import warn
+from relayfab_model.errors import InputError, warn
 from relayfab_model.progress import Progress
 from relayfab_synth.asic import abc, analysis, mapping
 from relayfab_synth.asic.analysis import NETLIST, Analysis, TimedPath
 from relayfab_synth.asic.fan_out import buffer_heavy_nets
 from relayfab_synth.asic.library import Library
-from relayfab_synth.asic.macros import MACRO_WORDS, MacroModel, Memory, pin_cells
+from relayfab_synth.asic.macros import INPUT, MACRO_WORDS, OUTPUT, MacroModel, Memory, pin_cells
 from relayfab_synth.asic.netlist import cell_counts, verilog_lines
 from relayfab_synth.synthesis import Area, Program
 
@@ -79,6 +79,8 @@ def implement(
     kept = [] if flatten else mapping.worth_keeping(parts, top)
     design = mapping.with_flip_flops(yosys, folder, top, library, kept)
     abc.map_gates(abc.beside(yosys), folder, design, library, conditions.macro.read_ps)
+    if unmapped := sorted(cell_counts(design).keys() - library.cells.keys() - {INPUT, OUTPUT}):
+        raise InputError(f"there is no cell in {library.name} for {', '.join(unmapped)}")
     if library.buffer:
         cells = library.cells | pin_cells(conditions.macro, library.cells[library.buffer].ps_per_ff)
         buffer_heavy_nets(design, cells, library.buffer, library.buffer_ps)

@@ -92,7 +92,8 @@ def _memories(path: Path, instances: Counter[str]) -> Iterator[Memory]:
 def worth_keeping(parts: Parts, top: str) -> list[str]:
     """The modules to map once each. The others are flattened, which lets ABC see whole paths."""
     instances, kept = uses(parts, top), []
-    gates: dict[str, int] = {}
+    # A macro's pins cost ABC nothing, and it must see them to know that their data come late.
+    gates = {macros.INPUT: 0, macros.OUTPUT: 0}
 
     def size(name: str) -> int:
         """What it adds to a module that uses it."""
