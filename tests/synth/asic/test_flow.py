@@ -134,8 +134,8 @@ def test_a_large_memory_is_a_macro_with_the_stated_figures(synth):
     figures = {"read_ps": 400, "setup_ps": 70, "pin_ff": 1, "bit_area": 2, "bit_access_fj": 8}
     result = synth(Ram(32), **{f"memory_{name}": value for name, value in figures.items()})
     assert delays(result)["y_reg"] == 400 + 30
-    assert delays(result)["ram.read_address"] == 100 + 70
-    assert [path.endpoints for path in result.paths if path.end == "ram.write_enable"] == [1]
+    assert delays(result)["ram.words.read_address"] == 100 + 70
+    assert [path.endpoints for path in result.paths if path.end == "ram.words.write_enable"] == [1]
     assert (result.flip_flops, result.ram_bits) == (5 + 4, 128)
     assert (result.memory_area, result.total_area) == (256, 256 + result.area)
     assert result.power_mw.memory == pytest.approx(2 * 4 * 8 * 0.5 * 1e-3)
