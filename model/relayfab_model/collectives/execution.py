@@ -142,7 +142,7 @@ class CollectiveRun:
         )
 
     def _period_cycles(self, schedule: Schedule) -> float:
-        """What a token from each root takes on the busiest link, with headers and a cycle to spare."""
+        """A token from each root on the busiest link, with its headers and a cycle to spare."""
         relay, forest = self.parameters, next(iter(schedule.forests.values()))
         # A header holds a subtree, whose mean size is the mean depth.
         header = replace(relay.header, tree_nodes=schedule.height).flits
