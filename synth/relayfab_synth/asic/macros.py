@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from relayfab_hw.logic import MACRO_WORDS
 from relayfab_synth.asic.library import Cell
 
-"""A memory of fewer words is made of flip-flops."""
 INPUT, OUTPUT = "relayfab_macro_input", "relayfab_macro_output"
 """A macro becomes one of these cells for each of its pins, which need no bus to describe them."""
 
