@@ -31,6 +31,9 @@ class _Outputs(FabricSettings, TimelineSettings, SimulationSettings):
         super().__post_init__()
         if self.timing_only:
             self._refuse_values("output", "input_gradients")
+        pictures = ("report", "figures", "perfetto", "loads")
+        if self.overlap and (given := [name for name in pictures if getattr(self, name)]):
+            raise InputError(Key("overlap", True), " cannot be combined with ", Key(given[0]))
 
     @property
     def runs_backward(self) -> bool:

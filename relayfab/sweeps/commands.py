@@ -21,14 +21,14 @@ Measures = dict[str, float | None]
 Keys = dict[str, Setting]
 FROM_COUNTS = "drawn_from_counts"
 """It comes back among the measures, but is a label."""
-_OF_VALUES = ("timing_only", "activations", "gradients", "backward")
-"""A sweep's simulations carry none."""
+_NOT_SWEPT = ("timing_only", "activations", "gradients", "backward", "overlap")
+"""A sweep's simulations carry no values, and measure each phase alone."""
 
 
 def _keys(*owners: type[Settings]) -> Keys:
     """Those that a file can give."""
     declared = {name: each for owner in owners for name, each in owner.declared().items()}
-    keys = {name: each for name, each in declared.items() if each.kinds and name not in _OF_VALUES}
+    keys = {name: each for name, each in declared.items() if each.kinds and name not in _NOT_SWEPT}
     return keys | {"topology": FabricSettings.declared()["topology"]}
 
 

@@ -172,7 +172,6 @@ class Schedule:
             figures["dispatch_cycles"] = int(exchange.phase_cycles.max())
             job.run_experts()
             exchange.start_combine(work.window)
-            self._fabric.attach(exchange.node_map, exchange.memory)
             whole = yield from self._phase(exchange, group)
         if whole:
             figures["combine_cycles"] = int(exchange.phase_cycles.max())

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab_model.relay.exchange import Arrivals, Exchange
+from relayfab_model.relay.exchange import Exchange
+from relayfab_model.relay.host.arrivals import Arrivals
 from relayfab_model.relay.host.formats import from_bf16, to_bf16
 from relayfab_model.relay.host.values import Expert, ExpertBackward, expert_outputs, sum_in_order
 

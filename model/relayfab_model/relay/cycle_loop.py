@@ -4,8 +4,9 @@ from typing import Any
 
 from relayfab_model.kernel.jit import hot, kernel, step
 from relayfab_model.kernel.record import Record
-from relayfab_model.relay.host.host import Host, host_work, step_host
+from relayfab_model.relay.host.host import host_work, step_host
 from relayfab_model.relay.host.memory import HostMemory
+from relayfab_model.relay.host.state import Host
 from relayfab_model.relay.link import (
     Links,
     Memories,

@@ -2,22 +2,25 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from relayfab_model.errors import CheckError
 from relayfab_model.kernel.record import columns
 from relayfab_model.progress import Progress, silent
 from relayfab_model.relay.fabric import Fabric
 from relayfab_model.relay.history import Phase
+from relayfab_model.relay.host.arrivals import Arrivals, arrivals_at
 from relayfab_model.relay.host.formats import BF16, SUM_FORMATS, Format, Payload, from_bf16, to_bf16
-from relayfab_model.relay.host.host import PACE_BITS
 from relayfab_model.relay.host.loading import load_hosts
 from relayfab_model.relay.host.memory import HostMemory
 from relayfab_model.relay.host.planner import STARTING
-from relayfab_model.relay.host.values import Expert, expert_outputs, sum_in_order
+from relayfab_model.relay.host.rounds import Rounds, load_rounds
+from relayfab_model.relay.host.state import PACE_BITS
+from relayfab_model.relay.host.values import Expert, sum_in_order
 from relayfab_model.relay.waiting import who_waits
 from relayfab_model.routing.load_tree import load_tree
 from relayfab_model.routing.trees import Trees
@@ -27,32 +30,33 @@ from relayfab_model.workload.batch import Batch
 
 Driver = Callable[[HostMemory, int], int]
 """Runs the fabric a little further towards so many packets, and says how many have come."""
+Records = np.ndarray[Any, Any]
 
 CYCLES_BETWEEN_CHECKS = 4096
 _MANY_ROUNDS = 20
 _VALUES_AT_ONCE = 1 << 24
 
 
-class Arrivals(NamedTuple):
-    """Some tokens at one host, and of their pairs those that are its own."""
+class Turn(NamedTuple):
+    """One batch's part of what the hosts hold."""
 
-    rows: slice
-    identities: NDArray[np.int64]
-    """[tokens, (this node, source, token)]"""
-    values: NDArray[np.float32]
-    owners: NDArray[np.int64]
-    """[pairs]: each one's token among these."""
-    places: NDArray[np.int64]
-    """[pairs]: its place among those that the token carried."""
-    experts: NDArray[np.int64]
-    gates: NDArray[np.float32]
+    tag: int
+    messages: NDArray[np.int64]
+    """[(first, end), nodes]"""
+    collects: NDArray[np.int64]
+    """[(first, end), nodes]"""
+    planners: dict[str, NDArray[np.int64]]
+
+
+def _ranges(first: NDArray[np.int64]) -> NDArray[np.int64]:
+    return np.array([first[:-1], first[1:]])
 
 
 class Exchange:
     """A fabric can run one exchange after another; each takes the next `epoch`.
 
     `node_map` is the fabric's node for each of the topology's, where the two differ. A reply
-    has `hidden` values and `extra_values` more.
+    has `hidden` values and `extra_values` more. `rounds` stands in for those of the trees.
     """
 
     def __init__(
@@ -69,64 +73,78 @@ class Exchange:
         node_map: NDArray[np.int64] | None = None,
         driver: Driver | None = None,
         progress: Progress = silent,
+        rounds: Rounds | None = None,
     ) -> None:
         self.fabric, self.topology, self.trees = fabric, topology, trees
         self.batch = batch.served_by(trees.replicas, topology.group_of)
+        relay, payloads = fabric.parameters, fabric.payloads
         self.down = Payload(dispatch_format, hidden)
-        self.up = Payload(SUM_FORMATS[fabric.parameters.partial_bits], hidden + extra_values)
-        self.loaded = load_hosts(
+        self.up = Payload(SUM_FORMATS[relay.partial_bits], hidden + extra_values)
+        rounds = rounds or load_rounds(self.batch, trees, topology, relay, payloads=payloads)
+        self.loaded = loaded = load_hosts(
             self.batch,
             trees,
             topology,
-            fabric.parameters,
+            relay,
+            rounds,
             down=self.down,
             up=self.up,
-            payloads=fabric.payloads,
+            payloads=payloads,
         )
-        self.memory = self.loaded.dispatching
+        self.memory = loaded.memory
         self._driver = driver or (
             lambda memory, packets: fabric.run(memory, CYCLES_BETWEEN_CHECKS, packets)
         )
         self._progress = progress
-        self.node_map = np.arange(topology.nodes) if node_map is None else node_map
+        self._everyone = np.arange(topology.nodes)
+        self.node_map = self._everyone if node_map is None else node_map
         self._hosts = columns(fabric.nodes)["host"]
-        self._phase, self._arrivals, self._start = "dispatch", self.memory.delivered, fabric.cycle
-        self._sums_due = self.loaded.rounds.planners["sums_due"]
-        self.peak_tokens, self.sums_heard = self.loaded.rounds.peak_tokens, self._sums_due
-        self._rest_cycles = self.loaded.rounds.longest_cycles
+        self._turn = Turn(
+            0, _ranges(loaded.first_message), _ranges(loaded.first_result), rounds.planners
+        )
+        self._sums_due, self.peak_tokens = rounds.planners["sums_due"], rounds.peak_tokens
+        self.sums_heard = self._sums_due
+        self._rest_cycles = rounds.longest_cycles
         """How long the hosts may choose to send nothing."""
-        deliveries = self.loaded.first_delivery
-        self._give_messages(self.loaded.first_message)
+        self._enter("dispatch", self.memory.delivered)
         self._tell_hosts(
-            node=np.arange(topology.nodes),
+            node=self._everyone,
             epoch=epoch & wire.EPOCH.largest,
-            first_delivery=deliveries[:-1],
-            next_delivery=deliveries[:-1],
-            end_delivery=deliveries[1:],
+            overlapping=0,
+            first_result=loaded.first_result[:-1],
+            end_result=loaded.first_result[1:],
+            first_delivery=loaded.first_delivery[:-1],
+            next_delivery=loaded.first_delivery[:-1],
+            end_delivery=loaded.first_delivery[1:],
         )
         columns(fabric.nodes)["relay"]["control"]["epoch"][self.node_map] = self._ask_hosts("epoch")
 
-    def _tell_hosts(self, **fields: int | NDArray[np.int64]) -> None:
+    def _tell(self, records: Records, nodes: NDArray[np.int64], **fields: ArrayLike) -> None:
+        """`records` has one for each node of the fabric, and a field a value for each of ours."""
         for name, value in fields.items():
-            self._hosts[name][self.node_map] = value
+            records[name][self.node_map[nodes]] = np.take(value, nodes) if np.ndim(value) else value
 
-    def _give_messages(self, first: NDArray[np.int64]) -> None:
-        self._first_message = first
-        self._tell_hosts(first_message=first[:-1], end_message=first[1:])
+    def _tell_hosts(self, **fields: ArrayLike) -> None:
+        self._tell(self._hosts, self._everyone, **fields)
 
     def _ask_hosts(self, field: str) -> NDArray[np.int64]:
         values: NDArray[np.int64] = self._hosts[field][self.node_map]
         return values
 
+    def _enter(self, phase: str, *arrivals: NDArray[np.uint8]) -> None:
+        """`arrivals` count each chunk that the phase must bring."""
+        self._phase, self._arrivals, self._start = phase, arrivals, self.fabric.cycle
+        self._idle_until = self._start
+        """Nothing need move before this cycle."""
+
     @property
-    def _chunks(self) -> NDArray[np.int64]:
-        """[nodes]: those of each host's own tokens, in this phase."""
-        return np.diff(self._first_message) * self.memory.chunks
+    def _what(self) -> str:
+        return f"layer {self.batch.layer}"
 
     @property
     def bounds(self) -> NDArray[np.int64]:
         """[(dispatch, combine), arcs]: the cycles that each takes to carry its payload flits."""
-        flits = [self.loaded.dispatching.token_flits, self.loaded.combining.token_flits]
+        flits = [self.memory.down.token_flits, self.memory.up.token_flits]
         loads = self.trees.phase_loads(self.topology.arcs) / self.topology.shares
         cycles: NDArray[np.int64] = (np.array(flits)[:, None] * loads).astype(np.int64)
         return cycles
@@ -135,61 +153,82 @@ class Exchange:
         self.loaded.tokens[:] = self.down.format.encode(from_bf16(to_bf16(activations)))
 
     def start_dispatch(self) -> None:
-        self.memory = self.loaded.dispatching
-        self._phase, self._arrivals = "dispatch", self.memory.delivered
-        self._start = self.fabric.cycle
-        self._give_messages(self.loaded.first_message)
-        self._tell_hosts(to_dispatch=self._chunks, received=0)
-        if self._sums_due.any():
-            self._start_rounds()
+        self._enter("dispatch", self.memory.delivered)
+        self._tell_hosts(received=0)
+        self._join_summers()
+        self._send_tokens(self._turn, self._everyone)
 
-    def _start_rounds(self) -> None:
-        summers = columns(self.fabric.nodes)["relay"]["summer"]
-        for name, masks in load_tree(self.topology)._asdict().items():
-            summers[name][self.node_map] = masks
-        planning = self._sums_due > 0
-        fields = self.loaded.rounds.planners | {
-            "planning": planning * STARTING,
-            "unplanned": planning * self._chunks,
-            "next_message": self._first_message[:-1],
-            "end_message": self._first_message[1:],
-        }
-        for name, value in (fields | {"sums": 0, "next_token": 0, "free_cycle": 0}).items():
-            self._hosts["planner"][name][self.node_map] = value
+    def _join_summers(self) -> None:
+        if self._sums_due.any():
+            summers = columns(self.fabric.nodes)["relay"]["summer"]
+            self._tell(summers, self._everyone, **load_tree(self.topology)._asdict())
+
+    def _send_tokens(self, turn: Turn, nodes: NDArray[np.int64]) -> None:
+        (first, end), planning = turn.messages, turn.planners["sums_due"] > 0
+        chunks = (end - first) * self.memory.down.chunks
+        self._tell(self._hosts, nodes, end_message=end, to_dispatch=chunks)
+        self._tell(
+            self._hosts["planner"],
+            nodes,
+            **turn.planners,
+            planning=planning * STARTING,
+            unplanned=planning * chunks,
+            next_message=first,
+            end_message=end,
+            sums=0,
+            next_token=0,
+            free_cycle=0,
+        )
+
+    @property
+    def _chunks(self) -> int:
+        return sum(each.size for each in self._arrivals)
 
     @property
     def _packets(self) -> int:
         """Those that end this phase. Once every host has its sums, no LOADS packet is left."""
-        sums = self._sums_due.sum() if self._phase == "dispatch" else 0
-        return int(self._arrivals.size + sums)
+        return self._chunks + (0 if self._phase == "combine" else int(self._sums_due.sum()))
 
     def start_combine(self, window: int) -> None:
-        self.memory = self.loaded.combining
-        self._phase, self._arrivals = "combine", self.memory.returned
-        self._arrivals[:] = 0
-        self._start = self.fabric.cycle
-        self._give_messages(self.loaded.first_result)
-        self._tell_hosts(to_collect=self._chunks, window_left=window, received=0)
-        self._pace_collects()
+        self._enter("combine", self.memory.returned)
+        self.memory.returned[:] = 0
+        self._tell_hosts(received=0, on_spare_lane=0)
+        self._send_collects(self._turn, self._everyone, window, self.peak_tokens)
 
-    def _pace_collects(self) -> None:
+    def _collect_chunks(self, turn: Turn) -> NDArray[np.int64]:
+        """[nodes]"""
+        chunks: NDArray[np.int64] = (turn.collects[1] - turn.collects[0]) * self.memory.up.chunks
+        return chunks
+
+    def _send_collects(
+        self, turn: Turn, nodes: NDArray[np.int64], window: int, peak_tokens: NDArray[np.float64]
+    ) -> None:
+        collects, chunks = self._hosts["collects"][:, turn.tag], self._collect_chunks(turn)
+        first, end = turn.collects
+        self._tell(collects, nodes, first_message=first, end_message=end, left=chunks)
+        self._tell(collects, nodes, window_left=window, in_flight=0, full=0)
+        self._tell(collects, nodes, **self._pace_collects(chunks, peak_tokens))
+
+    def _pace_collects(
+        self, chunks: NDArray[np.int64], peak_tokens: NDArray[np.float64]
+    ) -> dict[str, ArrayLike]:
         """Evenly over the time that the busiest link is known to need, and a round trip early.
 
         Trees that fill every link do so only while all sources keep step. Prices keep any link from
         running ahead in the early rounds, but not from catching up in the late ones, so after many
-        rounds the first tokens make the more even end.
+        rounds the first tokens make the more even end. That is of no use with no barrier, since
+        the experts finish the last tokens last.
         """
-        relay, memory = self.fabric.parameters, self.memory
-        cycles = self.peak_tokens * (memory.token_flits + 2 * memory.chunks)
-        periods = (cycles * (1 << PACE_BITS) / np.maximum(1, self._chunks)).astype(np.int64)
+        relay, up = self.fabric.parameters, self.memory.up
+        cycles = peak_tokens * (up.token_flits + 2 * up.chunks)
+        periods = (cycles * (1 << PACE_BITS) / np.maximum(1, chunks)).astype(np.int64)
         lead = relay.depth_limit * (2 * self.fabric.longest_delay + relay.chunk_flits)
-        self._tell_hosts(
-            last_first=self.sums_heard >= _MANY_ROUNDS,
-            collect_period=periods,
-            collect_due=self._start - lead << PACE_BITS,
-            on_spare_lane=0,
-        )
         self._rest_cycles = max(self._rest_cycles, int(periods.max()) >> PACE_BITS)
+        return {
+            "last_first": (self.sums_heard >= _MANY_ROUNDS) & (self._phase == "combine"),
+            "period": periods,
+            "due": self.fabric.cycle - lead << PACE_BITS,
+        }
 
     def dispatch(self) -> int:
         """Returns the cycles until the last host has its last chunk, and its last sum of loads."""
@@ -202,28 +241,15 @@ class Exchange:
         return self._finish()
 
     def arrivals(self) -> Iterator[Arrivals]:
-        """What reached each host, a block at a time. A host works from that and nothing else."""
-        loaded, deliveries = self.loaded, columns(self.memory.deliveries)
+        """What reached each host, a block at a time."""
         block = max(1, _VALUES_AT_ONCE // self.down.values)
         for node in range(self.topology.nodes):
-            self._progress(f"layer {self.batch.layer}: experts", node, self.topology.nodes)
+            self._progress(f"{self._what}: experts", node, self.topology.nodes)
             placement = self.batch.placements[self.topology.group_of[node]]
-            first, end = loaded.first_delivery[node : node + 2]
+            first, end = self.loaded.first_delivery[node : node + 2]
             for start in range(first, end, block):
-                rows = slice(start, min(end, start + block))
-                pairs, known = loaded.received_pairs[rows], deliveries[rows]
-                listed = np.arange(pairs.shape[1]) < known["pairs"][:, None]
-                own = listed & (placement.node[pairs["replica"]] == node)
-                owners, places = own.nonzero()
-                yield Arrivals(
-                    rows,
-                    np.column_stack([np.full(len(known), node), known["source"], known["token"]]),
-                    self.down.decode(loaded.received_values[rows]),
-                    owners,
-                    places,
-                    placement.expert[pairs["replica"][own]],
-                    pairs["gate"][own][:, None],
-                )
+                rows = np.arange(start, min(end, start + block))
+                yield arrivals_at(node, rows, self.loaded, self.down, placement)
 
     def reply(self, deliveries: slice | NDArray[np.int64], values: NDArray[np.float32]) -> None:
         self.loaded.received_values[deliveries, : self.up.words] = self.up.format.encode(values)
@@ -231,9 +257,7 @@ class Exchange:
     def run_experts(self, expert: Expert, seen: list[Arrivals] | None = None) -> None:
         """`seen` keeps the inputs, for a backward pass."""
         for each in self.arrivals():
-            with np.errstate(all="ignore"):
-                terms = expert_outputs(expert, each.experts, each.values[each.owners]) * each.gates
-            self.reply(each.rows, sum_in_order(terms, each.owners, len(each.values)))
+            self.reply(each.rows, each.replies(expert))
             if seen is not None:
                 seen.append(each)
 
@@ -250,7 +274,7 @@ class Exchange:
     @property
     def hosts_done(self) -> NDArray[np.bool_]:
         """[nodes]: those that have all their results."""
-        done: NDArray[np.bool_] = self._ask_hosts("received") == self._chunks
+        done: NDArray[np.bool_] = self._ask_hosts("received") == self._collect_chunks(self._turn)
         return done & (self._phase == "combine")
 
     @property
@@ -261,8 +285,14 @@ class Exchange:
 
     def rows_of(self, sources: NDArray[np.int64], tokens: NDArray[np.int64]) -> NDArray[np.int64]:
         """The batch's row of each source's token."""
-        order = np.argsort(self.batch.sources, kind="stable")
-        return np.take(order, np.searchsorted(self.batch.sources[order], sources) + tokens)
+        order, identities = self._by_identity
+        return order[np.searchsorted(identities, sources << wire.TOKEN.bits | tokens)]
+
+    @cached_property
+    def _by_identity(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        identities = self.batch.sources.astype(np.int64) << wire.TOKEN.bits | self.batch.token_ids
+        order = np.argsort(identities)
+        return order, identities[order]
 
     def latencies(self) -> NDArray[np.int32]:
         """[(dispatch, combine), tokens with an expert], in cycles, once both are over.
@@ -270,10 +300,7 @@ class Exchange:
         From a token's first flit at its source to its last at the last of its hosts; and from its
         first COLLECT to the last flit of its result.
         """
-        sent, asked = (
-            columns(self.loaded.dispatching.messages),
-            columns(self.loaded.combining.messages),
-        )
+        sent, asked = columns(self.memory.messages), columns(self.memory.collects)
         deliveries = columns(self.memory.deliveries)
         first = np.full((2, self.batch.tokens), np.iinfo(np.int64).max)
         last, rows = np.zeros_like(first), self.trees.phases[1].token
@@ -286,9 +313,9 @@ class Exchange:
 
     def phase_is_over(self, received: int | None = None) -> bool:
         """Raises if the phase has stopped, or if it ended with a chunk lost or doubled."""
-        fabric, arrivals = self.fabric, self._arrivals
+        fabric, chunks = self.fabric, self._chunks
         received = int(self._ask_hosts("received").sum()) if received is None else received
-        what = f"{self._phase} of layer {self.batch.layer}"
+        what = f"{self._phase} of {self._what}"
         planners = self._hosts["planner"]
         if (wrong := planners["wrong"][self.node_map]).any():
             raise CheckError(
@@ -296,20 +323,21 @@ class Exchange:
                 "loads that differs from the one by which the trees were planned"
             )
         if received < (packets := self._packets):
-            self._progress(f"layer {self.batch.layer}: {self._phase}", received, packets)
+            self._progress(f"{self._what}: {self._phase}", received, packets)
             # Longer than a flit in flight, a stall, and a round of every waiting COLLECT together.
             relay = fabric.parameters
             retries = relay.ports * relay.cells
             patience = 4 * fabric.longest_delay + 1024 + 4 * retries + self._rest_cycles
-            moved = max(self._start, int(columns(fabric.nodes)["moved_cycle"][self.node_map].max()))
+            moved = int(columns(fabric.nodes)["moved_cycle"][self.node_map].max())
+            moved = max(moved, self._idle_until)
             if fabric.cycle - moved > patience:
-                if packets > arrivals.size:
-                    received -= int(planners["sums"][self.node_map].sum())
+                come = sum(int(each.sum()) for each in self._arrivals)
                 raise CheckError(
-                    f"{what} stopped at cycle {moved}, with {received} of {arrivals.size} chunks "
+                    f"{what} stopped at cycle {moved}, with {come} of {chunks} chunks "
                     f"at their hosts:\n{who_waits(fabric)}"
                 )
             return False
+        arrivals = np.concatenate([each.ravel() for each in self._arrivals])
         if (arrivals != 1).any() or self._ask_hosts("strays").any():
             raise CheckError(
                 f"{what} lost {(arrivals == 0).sum()} chunks, doubled {(arrivals > 1).sum()}, "

@@ -8,8 +8,8 @@ from relayfab_model.kernel.record import columns
 from relayfab_model.memory import check_memory
 from relayfab_model.relay.cycle_loop import Clock, Node, run_cycles
 from relayfab_model.relay.history import Recorder
-from relayfab_model.relay.host.host import build_host
 from relayfab_model.relay.host.memory import HostMemory, empty_memory
+from relayfab_model.relay.host.state import build_host
 from relayfab_model.relay.link import Memories, build_links
 from relayfab_model.relay.optical_node import no_optical_nodes
 from relayfab_model.relay.parts.ram import RamPlan

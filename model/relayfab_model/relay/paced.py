@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from relayfab_model.relay.exchange import CYCLES_BETWEEN_CHECKS, Driver, Exchange
+from relayfab_model.relay.exchange import CYCLES_BETWEEN_CHECKS, Driver, Exchange, Records
 from relayfab_model.relay.host.memory import HostMemory
 
 
@@ -26,17 +26,26 @@ class PacedExchange(Exchange):
 
     def _finish(self) -> int:
         self._released = 0
-        self._tell_hosts(end_message=self.loaded.first_message[:-1], to_dispatch=0, to_collect=0)
+        records, waiting, _ = self._starters()
+        first = self.loaded.first_message[:-1]
+        self._tell(records, self._everyone, end_message=first, **{waiting: 0})
         return super()._finish()
+
+    def _starters(self) -> tuple[Records, str, int]:
+        """What starts this phase's messages, its count of chunks to start, and a message's."""
+        if self._phase == "dispatch":
+            return self._hosts, "to_dispatch", self.memory.down.chunks
+        return self._hosts["collects"][:, 0], "left", self.memory.up.chunks
 
     def _release_and_run(self, memory: HostMemory, packets: int) -> int:
         elapsed = self.fabric.cycle - self._start
         if (due := math.floor(elapsed / self._period_cycles) + 1) > self._released:
             first, self._released = self.loaded.first_message, due
+            records, waiting, chunks = self._starters()
             ends = np.minimum(first[:-1] + due, first[1:])
-            chunks = (ends - self._ask_hosts("end_message")) * memory.chunks
-            waiting = "to_dispatch" if self._phase == "dispatch" else "to_collect"
-            self._tell_hosts(end_message=ends, **{waiting: self._ask_hosts(waiting) + chunks})
+            more = (ends - records["end_message"][self.node_map]) * chunks
+            left = records[waiting][self.node_map] + more
+            self._tell(records, self._everyone, end_message=ends, **{waiting: left})
         if self._stepper:
             return self._stepper(memory, packets)
         until_next = max(1, math.ceil(due * self._period_cycles) - elapsed)

@@ -30,9 +30,13 @@ def check_footprint(
     relay: RelayParameters,
     settings: SimulationSettings,
 ) -> None:
-    """Of the largest layer, and of every layer's sums."""
+    """Of the largest layer, or with overlap of all, and of every layer's sums."""
     by_layer = batches.tokens_by_layer
-    tokens, sum_bytes = max(by_layer), hidden * relay.partial_bits // 8
+    largest = max(by_layer)
+    tokens, sum_bytes = (
+        sum(by_layer) if settings.overlap else largest,
+        hidden * relay.partial_bits // 8,
+    )
     chunks = sum_bytes // relay.chunk_bytes
     per_token = Message.dtype.itemsize + chunks
     per_delivery, kept = Delivery.dtype.itemsize + chunks, 0
@@ -43,9 +47,11 @@ def check_footprint(
         kept = passes * _FP32_BYTES * hidden * sum(by_layer)
     _check(least := kept + tokens * per_token, tokens, hidden, settings)
     if least + tokens * batches.top_k * per_delivery > memory_bytes():
-        nodes = np.sort(batches.batch(by_layer.index(tokens), topology).destinations, axis=1)
+        nodes = np.sort(batches.batch(by_layer.index(largest), topology).destinations, axis=1)
         deliveries = int((np.diff(nodes, axis=1, prepend=NOWHERE) != 0).sum())
-        _check(least + deliveries * per_delivery, tokens, hidden, settings)
+        _check(
+            least + deliveries * tokens // max(1, largest) * per_delivery, tokens, hidden, settings
+        )
 
 
 def _check(least_bytes: int, tokens: int, hidden: int, settings: SimulationSettings) -> None:

@@ -12,7 +12,7 @@ from relayfab_model.io import units
 from relayfab_model.relay.exchange import Exchange
 from relayfab_model.relay.observer import Observer
 from relayfab_model.simulation.result import GroupCycles
-from relayfab_model.simulation.settings import SimulationSettings
+from relayfab_model.simulation.settings import ExpertSettings, SimulationSettings
 from relayfab_model.system.experts import expert_seconds
 from relayfab_model.system.roofline import Roofline
 
@@ -28,6 +28,11 @@ class _Figures(NamedTuple):
     tokens: int
 
 
+def roofline_of(settings: ExpertSettings) -> Roofline:
+    memory_bytes_per_s = units.bytes_per_s(settings.memory_rate)
+    return Roofline(flops_per_s=settings.tflops * 1e12, memory_bytes_per_s=memory_bytes_per_s)
+
+
 class Ledger:
     """Layers go by index, and groups by any key. A later entry replaces one of the same keys."""
 
@@ -38,17 +43,16 @@ class Ledger:
             range(len(tokens_by_layer)),
             np.cumsum([0, *tokens_by_layer]),
         )
-        memory_bytes_per_s = units.bytes_per_s(settings.memory_rate)
         self._expert_seconds = partial(
             expert_seconds,
-            Roofline(flops_per_s=settings.tflops * 1e12, memory_bytes_per_s=memory_bytes_per_s),
+            roofline_of(settings),
             hidden=hidden,
             intermediate=settings.intermediate_for(hidden),
         )
         shape = (self._first_rows[-1], hidden)
         self._output = None if settings.timing_only else np.zeros(shape, np.float32)
         self._figures: dict[tuple[int, Hashable], _Figures] = {}
-        self._latencies: dict[tuple[int, Hashable], NDArray[np.int32]] = {}
+        self._latencies: dict[tuple[int | None, Hashable], NDArray[np.int32]] = {}
         self.work: dict[object, tuple[int, float]] = {}
         """The flit-hops and CPU seconds of each phase."""
 
@@ -76,19 +80,32 @@ class Ledger:
             dispatch, combine, bounds[0], bounds[1], seconds, tokens
         )
 
-    def add_tokens(
+    def add_groups(
         self,
         layer: int,
+        exchange: Exchange,
+        dispatch: NDArray[np.int64],
+        combine: NDArray[np.int64],
+    ) -> None:
+        """All those of the exchange, from the cycles that each node waited."""
+        for index, nodes in enumerate(exchange.topology.groups):
+            cycles = (int(each[list(nodes)].max()) for each in (dispatch, combine))
+            self.add_group(layer, index, exchange, index, *cycles)
+
+    def add_tokens(
+        self,
+        layer: int | None,
         key: Hashable,
         exchange: Exchange,
         observer: Observer,
         rows: NDArray[np.int64] | slice = slice(None),
     ) -> None:
-        """The latencies and sums of these rows of a layer."""
+        """The latencies and sums of these rows of a layer, or with None, of all the layers."""
         self._latencies[layer, key] = exchange.latencies()
         if self._output is not None:
             sums = exchange.output(observer.take_results(exchange))
-            self._output[slice(*self._first_rows[layer : layer + 2])][rows] = sums
+            own = slice(None) if layer is None else slice(*self._first_rows[layer : layer + 2])
+            self._output[own][rows] = sums
 
     def keep_only(self, keys: Sequence[Hashable]) -> None:
         """Forget the groups of earlier partitions."""

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab_model.relay.exchange import Arrivals, Exchange
+from relayfab_model.relay.exchange import Exchange
+from relayfab_model.relay.host.arrivals import Arrivals
 from relayfab_model.workload.trace import NO_EXPERT
 
 
@@ -45,9 +46,10 @@ def _received(exchange: Exchange, node: int, blocks: list[Arrivals]) -> Received
     ids = np.full((count, batch.gates.shape[1]), NO_EXPERT)
     gates = np.zeros(ids.shape, np.float32)
     for block in blocks:
-        own = slice(block.rows.start - blocks[0].rows.start, block.rows.stop - blocks[0].rows.start)
+        start = block.rows[0] - blocks[0].rows[0]
+        own = slice(start, start + len(block.rows))
         rows[own], values[own] = exchange.rows_of(*block.identities[:, 1:].T), block.values
-        deliveries[own] = np.arange(block.rows.start, block.rows.stop)
+        deliveries[own] = block.rows
         # Pairs travel in slot order, but without the gaps.
         slots = batch.destinations[rows[own]] == node
         ids[own][slots] = np.searchsorted(held, block.experts)

@@ -21,6 +21,20 @@ class BackwardPass:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Overlap:
+    """Of a run with two batches in flight."""
+
+    batches: int
+    cycles: int
+    """From the first dispatch to the last result, with the experts' time."""
+    barrier_cycles: int
+    """The same batches and trees, one after another: dispatch, the experts, and then combine."""
+    requests: int
+    early_requests: int
+    """Those that reached a host before its experts had finished the token."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class GroupCycles:
     nodes: tuple[int, ...]
     tokens: int
@@ -86,5 +100,7 @@ class SimulationResult:
     block_seconds: float = 0.0
     """Dispatch, the experts and combine, one after another."""
     backward: BackwardPass | None = None
+    overlap: Overlap | None = None
+    """With it, the phases' cycles and the seconds are those of its batches with barriers."""
     latency_cycles: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each phase, of the tokens: `p50`, `p99` and `max`."""

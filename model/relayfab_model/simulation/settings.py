@@ -77,6 +77,10 @@ class SimulationSettings(TimingSettings):
     """The tokens"""
 
     timing_only: bool = setting(False, "Carry no values. No cycle changes.")
+    overlap: bool = setting(
+        False,
+        "Keep two batches in flight, with no barrier: consecutive layers, or the halves of one.",
+    )
     activations: Rows | None = setting(
         None, "The tokens: a .npy of [tokens, hidden].", shown="seeded noise", file=Use.READ
     )
@@ -97,6 +101,8 @@ class SimulationSettings(TimingSettings):
         super().__post_init__()
         if self.timing_only:
             self._refuse_values("activations", "gradients", "expert", "expert_backward")
+        if self.overlap and self.runs_backward:
+            raise InputError(Key("overlap", True), " runs no backward pass")
         if self.runs_backward and (self.expert is None) != (self.expert_backward is None):
             both = (Key("expert"), " and ", Key("expert_backward"))
             raise InputError("a backward pass needs both ", *both, ", or neither")

@@ -21,14 +21,18 @@ from relayfab_model.network.network import Network
 from relayfab_model.optical.plant.layout import Layout
 from relayfab_model.progress import Progress, silent
 from relayfab_model.relay.backward import gradients_of, run_experts_backward
-from relayfab_model.relay.exchange import Arrivals, Exchange
+from relayfab_model.relay.exchange import Exchange
 from relayfab_model.relay.fabric import Fabric
 from relayfab_model.relay.fitting import relay_for
 from relayfab_model.relay.history import History
+from relayfab_model.relay.host.arrivals import Arrivals
 from relayfab_model.relay.host.formats import DISPATCH_FORMATS, SUM_FORMATS, Payload
 from relayfab_model.relay.host.loading import token_flits
+from relayfab_model.relay.host.state import TAGS
 from relayfab_model.relay.host.values import stand_in_expert
 from relayfab_model.relay.observer import COMPILING, UNOBSERVED, Observer
+from relayfab_model.relay.overlap.exchange import OverlappedExchange
+from relayfab_model.relay.overlap.joined import Routed
 from relayfab_model.routing.policies.choice import policy_of
 from relayfab_model.routing.router import Router, router_for
 from relayfab_model.routing.trees import Trees
@@ -36,7 +40,8 @@ from relayfab_model.simulation.activations import Activations
 from relayfab_model.simulation.backward import Backward
 from relayfab_model.simulation.footprint import check_asked, check_footprint
 from relayfab_model.simulation.ledger import Ledger
-from relayfab_model.simulation.result import SimulationResult, Timeline
+from relayfab_model.simulation.overlap import check_overlap, expert_times, shares_of
+from relayfab_model.simulation.result import Overlap, SimulationResult, Timeline
 from relayfab_model.simulation.settings import SimulationSettings
 from relayfab_model.topology.graph import Topology
 from relayfab_model.topology.settings import AnyTopology
@@ -46,6 +51,7 @@ from relayfab_model.workload.settings import Traffic
 from relayfab_model.workload.workload import Batches, batches_of
 
 DEFAULT_SETTINGS = SimulationSettings()
+_NEEDS_A_STILL_FABRIC = " needs a fabric with no regrouping, bad switch or @CYCLE"
 
 
 class Simulation:
@@ -66,18 +72,20 @@ class Simulation:
         self.settings, self._progress = settings, progress
         self.network = network = load_network(topology, settings)
         if network.needs_controllers and settings.runs_backward:
-            raise InputError(
-                Key("backward"), " needs a fabric with no regrouping, bad switch or @CYCLE"
-            )
+            raise InputError(Key("backward"), _NEEDS_A_STILL_FABRIC)
+        if network.needs_controllers and settings.overlap:
+            raise InputError(Key("overlap", True), _NEEDS_A_STILL_FABRIC)
         self.policy = policy_of(settings.policy)
         check_asked(workload, network.healthy.accelerators, settings)
         self.batches = batches = batches_of(workload, network.healthy, settings.seed, progress)
         self.parameters = relay = relay_for(
             _topologies(network),
             settings,
-            self.policy.plans_in_rounds,
+            self.policy.plans_in_rounds or (settings.overlap and len(batches) > TAGS),
             max_pairs=batches.top_k,
         )
+        if settings.overlap:
+            check_overlap(relay, len(batches))
         self.activations = Activations(
             settings.activations, batches.tokens_by_layer, settings.hidden, settings.seed
         )
@@ -90,7 +98,7 @@ class Simulation:
         # Under a supervisor this router is not used, but making it checks the user's weights.
         usable = network.healthy if network.needs_controllers else network.topology
         self.router = self._router(usable, network.healthy)
-        self.fabric = self._fabric()
+        self.fabric = self._fabric(payloads=not settings.timing_only)
         self.ledger = Ledger(batches.tokens_by_layer, self.hidden, settings)
         self._backward = (
             Backward(settings, batches, self.hidden) if settings.runs_backward else None
@@ -105,10 +113,10 @@ class Simulation:
             router.rounds = router.rounds or 1
         return router
 
-    def _fabric(self) -> Fabric:
+    def _fabric(self, *, payloads: bool) -> Fabric:
         settings, network, relay = self.settings, self.network, self.parameters
         options: dict[str, Any] = {"stall": settings.stall, "seed": settings.seed}
-        options["payloads"] = not settings.timing_only
+        options["payloads"] = payloads
         if network.needs_controllers:
             cycles = max(1, round(units.latency_ns(settings.switch_time) / self.cycle_ns))
             return OpticalFabric(network.layouts[0], relay, switch_cycles=cycles, **options)
@@ -118,6 +126,8 @@ class Simulation:
     def run(self, observer: Observer = UNOBSERVED) -> SimulationResult:
         if isinstance(self.fabric, OpticalFabric):
             return self._run_supervised(self.fabric, observer)
+        if self.settings.overlap:
+            return self._run_overlapped(observer)
         for layer in range(len(self.batches)):
             exchange, inputs = self.dispatch(layer, observer), list[Arrivals]()
             if self.fabric.payloads:
@@ -132,8 +142,7 @@ class Simulation:
         network = self.network
         if network.needs_controllers:
             raise InputError("on a fabric that changes in use, only `run` can dispatch")
-        laid_out = self.batches.batch(layer, network.healthy)
-        batch = self._migration.apply(laid_out, network.healthy, network.topology)
+        batch = self._batch(layer)
         trees = self.router.route(batch, self.policy)
         exchange = self._exchange(network.topology, batch, trees, driver=observer.driver)
         if self.fabric.payloads:
@@ -145,9 +154,7 @@ class Simulation:
         """Sums the hosts' replies to the latest dispatch. It can be done again, with others."""
         layer, dispatch = self._dispatched
         combine = self._phase((layer, "combine"), exchange, partial(exchange.combine, self.window))
-        for index, nodes in enumerate(exchange.topology.groups):
-            cycles = (int(each[list(nodes)].max()) for each in (dispatch, combine))
-            self.ledger.add_group(layer, index, exchange, index, *cycles)
+        self.ledger.add_groups(layer, exchange, dispatch, combine)
         self.ledger.add_tokens(layer, None, exchange, observer)
 
     def result(self) -> SimulationResult:
@@ -168,18 +175,21 @@ class Simulation:
         links = len(self.network.healthy.arcs.tail)
         return self.fabric.recorder.history(self.fabric.cycle, links, self._origin_cycle)
 
+    def _batch(self, layer: int) -> Batch:
+        healthy, topology = self.network.healthy, self.network.topology
+        return self._migration.apply(self.batches.batch(layer, healthy), healthy, topology)
+
+    def _exchange_options(self) -> dict[str, Any]:
+        return {
+            "hidden": self.hidden,
+            "dispatch_format": DISPATCH_FORMATS[self.settings.dispatch_format],
+            "progress": self._progress,
+            "epoch": next(self._epochs),
+        }
+
     def _exchange(self, topology: Topology, batch: Batch, trees: Trees, **options: Any) -> Exchange:
         self._rounds = max(self._rounds, *trees.rounds)
-        return Exchange(
-            self.fabric,
-            topology,
-            batch,
-            trees,
-            hidden=self.hidden,
-            dispatch_format=DISPATCH_FORMATS[self.settings.dispatch_format],
-            progress=self._progress,
-            **{"epoch": next(self._epochs), **options},
-        )
+        return Exchange(self.fabric, topology, batch, trees, **self._exchange_options() | options)
 
     def _phase(
         self, key: object, exchange: Exchange, phase: Callable[[], int]
@@ -217,6 +227,55 @@ class Simulation:
         )
         if self.fabric.payloads:
             backward.gradients.append(gradients_of(exchange, observer.take_results(exchange)))
+
+    def _run_overlapped(self, observer: Observer) -> SimulationResult:
+        topology, layers = self.network.topology, range(len(self.batches))
+        shares = shares_of([self._batch(layer) for layer in layers])
+        parts = [self._routed(share.batch) for share in shares]
+        batches = [part.batch for part in parts]
+        exchange = OverlappedExchange(
+            self.fabric,
+            topology,
+            parts,
+            times=expert_times(batches, topology.nodes, self.settings, self.hidden, self.cycle_ns),
+            expert=self.expert,
+            window=self.window,
+            driver=observer.driver,
+            **self._exchange_options(),
+        )
+        rows = np.empty(exchange.batch.tokens, np.int64)
+        for share, own in zip(shares, exchange.rows, strict=True):
+            rows[own] = share.rows
+        if self.fabric.payloads:
+            exchange.set_tokens(np.concatenate(list(map(self.activations.of_layer, layers)))[rows])
+        self.ledger = Ledger([batch.tokens for batch in batches], self.hidden, self.settings)
+        cycles = self._phase("overlap", exchange, exchange.run)
+        self.ledger.add_tokens(None, None, exchange, observer, rows)
+        self._time_with_barriers(parts)
+        result = self.result()
+        overlap = Overlap(
+            batches=len(parts),
+            cycles=int(cycles.max()),
+            barrier_cycles=round(result.block_seconds * 1e9 / self.cycle_ns),
+            requests=len(exchange.memory.deliveries) * exchange.memory.up.chunks,
+            early_requests=exchange.early_requests,
+        )
+        return replace(result, layers=len(layers), overlap=overlap)
+
+    def _routed(self, batch: Batch) -> Routed:
+        trees = self.router.route(batch, self.policy)
+        self._rounds = max(self._rounds, *trees.rounds)
+        return Routed(batch.served_by(trees.replicas, self.network.topology.group_of), trees)
+
+    def _time_with_barriers(self, parts: list[Routed]) -> None:
+        """On a second fabric, which carries no values, and which no observer sees."""
+        fabric = self._fabric(payloads=False)
+        for index, part in enumerate(parts):
+            exchange = Exchange(fabric, self.network.topology, *part, **self._exchange_options())
+            exchange.dispatch()
+            dispatch = exchange.phase_cycles
+            exchange.combine(self.window)
+            self.ledger.add_groups(index, exchange, dispatch, exchange.phase_cycles)
 
     def _run_supervised(self, fabric: OpticalFabric, observer: Observer) -> SimulationResult:
         members: dict[range, tuple[int, ...]] = {}

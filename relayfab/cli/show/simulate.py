@@ -22,6 +22,8 @@ def show_simulations(results: Sequence[SimulationResult]) -> None:
     _show_relay(first)
     if (rounds := max(result.rounds for result in results)) > 1:
         print(f"dispatch includes the sums of loads between {rounds} rounds of planning")
+    if first.overlap:
+        print(f"the phases of its {first.overlap.batches} batches, with barriers between them:")
     show_by_group(
         ["policy", "phase", "cycles", "µs", "bound", "bound ÷ cycles"],
         [
@@ -44,6 +46,16 @@ def show_simulations(results: Sequence[SimulationResult]) -> None:
             )
         ],
     )
+    if overlap := first.overlap:
+        overlapped, barriers = (
+            f"{cycles:,} cycles ({cycles * first.cycle_ns / 1000:,.1f} µs)"
+            for cycles in (overlap.cycles, overlap.barrier_cycles)
+        )
+        print(f"with the experts, they take {overlapped} overlapped, and {barriers} with barriers")
+        print(
+            f"{overlap.early_requests:,} of {overlap.requests:,} requests came before their "
+            "experts had finished"
+        )
 
 
 def _show_relay(result: SimulationResult) -> None:
@@ -60,6 +72,7 @@ def _show_relay(result: SimulationResult) -> None:
 
 def _show_block(result: SimulationResult) -> None:
     print(
+        f"{'with barriers ' if result.overlap else ''}"
         f"the whole block takes {result.block_seconds * 1e6:,.1f} µs, of which the experts take "
         f"{result.expert_seconds * 1e6:,.1f} by a roofline for {result.hidden:,} × "
         f"{result.intermediate:,}"

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from relayfab_model.errors import InputError, Key
 from relayfab_model.kernel.record import columns
 from relayfab_model.relay.host.formats import Payload
-from relayfab_model.relay.host.memory import MISSING, Delivery, HostMemory, Message
-from relayfab_model.relay.host.rounds import Rounds, load_rounds
+from relayfab_model.relay.host.memory import MISSING, Chunking, Delivery, HostMemory, Message
+from relayfab_model.relay.host.rounds import Rounds
 from relayfab_model.routing.trees import ROOT, Trees
 from relayfab_model.settings import check_range
 from relayfab_model.spec import wire
@@ -29,10 +29,9 @@ MAX_HIDDEN = 1 << 20
 
 @dataclass(frozen=True)
 class Loaded:
-    """The hosts' memory in each phase, their shares of it, and views of its words by row."""
+    """The hosts' memory, their shares of it, and views of its words by row."""
 
-    dispatching: HostMemory
-    combining: HostMemory
+    memory: HostMemory
     summed: NDArray[np.bool_]
     """[trees of combine, k]: the slots whose outputs each one sums."""
     places: NDArray[np.int64]
@@ -47,7 +46,6 @@ class Loaded:
     results: NDArray[np.uint16]
     received_pairs: NDArray[np.void]
     received_values: NDArray[np.uint16]
-    rounds: Rounds
 
 
 def token_flits(payload: Payload, parameters: RelayParameters) -> int:
@@ -116,6 +114,7 @@ def load_hosts(
     trees: Trees,
     topology: Topology,
     parameters: RelayParameters,
+    rounds: Rounds,
     *,
     down: Payload,
     up: Payload,
@@ -169,10 +168,14 @@ def load_hosts(
     columns(deliveries)["pairs_at"] = starts[3] + np.arange(received) * pair_words
     columns(deliveries)["values_at"] = starts[4] + np.arange(received) * value_words
 
-    rounds = load_rounds(batch, trees, topology, parameters, payloads=payloads)
+    entries = wire_entries(trees, topology, parameters.degree)
+    if trees.combine:
+        columns(collects)["first_entry"] += len(entries)
+        entries = np.append(entries, wire_entries(back, topology, parameters.degree))
     memory = HostMemory(
         messages,
-        wire_entries(trees, topology, parameters.degree),
+        collects,
+        entries,
         deliveries,
         np.full(2 * received, MISSING, np.int32),
         np.zeros((received, down_chunks), np.uint8),
@@ -180,20 +183,13 @@ def load_hosts(
         words,
         rounds.links,
         rounds.sums,
-        down_flits,
-        parameters.chunk_flits,
-        down_chunks,
+        Chunking(down_flits, parameters.chunk_flits, down_chunks, down.format.code),
+        Chunking(up_flits, parameters.chunk_flits, up_chunks, up.format.code),
         parameters.max_pairs,
-        down.format.code,
     )
-    combining = memory._replace(token_flits=up_flits, chunks=up_chunks, format_code=up.format.code)
-    if trees.combine:
-        entries = wire_entries(back, topology, parameters.degree)
-        combining = combining._replace(messages=collects, entries=entries)
     every_node = np.arange(topology.nodes + 1)
     return Loaded(
         memory,
-        combining,
         summed,
         listed.cumsum(axis=1) - 1,
         np.searchsorted(batch.sources[trees.token], every_node),
@@ -203,5 +199,4 @@ def load_hosts(
         results[:, : up.words],
         _pair_view(received_pairs, parameters.max_pairs),
         received_values,
-        rounds,
     )

@@ -1,4 +1,4 @@
-"""What hosts keep for one batch. The arrays are shared, but each host uses only its own part."""
+"""What hosts keep for an exchange. The arrays are shared, but each host uses only its own part."""
 
 from typing import Any, NamedTuple
 
@@ -10,6 +10,8 @@ from relayfab_model.relay.parts.header import flits_for
 from relayfab_model.spec import wire
 
 MISSING = -1
+NEVER = 1 << 62
+"""A cycle."""
 
 
 class Message(Record):
@@ -36,13 +38,26 @@ class Delivery(Record):
     pairs: int
     pairs_at: int
     values_at: int
+    chunks: int
+    """Those that have come whole."""
     arrived_cycle: int
+    ready_cycle: int
+    """When batches overlap: that of its reply, or NEVER until its experts have it."""
+
+
+class Chunking(NamedTuple):
+    """How a token's values travel in one phase."""
+
+    token_flits: int
+    chunk_flits: int
+    chunks: int
+    format_code: int
 
 
 class HostMemory(NamedTuple):
-    """The sizes and the format are those of one phase."""
-
     messages: list[Message]
+    collects: list[Message]
+    """The same as `messages`, unless combine has trees of its own."""
     entries: Any
     """int64: the trees, as they go on the wire."""
     deliveries: list[Delivery]
@@ -58,19 +73,18 @@ class HostMemory(NamedTuple):
     """int32, beside `entries`: where the link to each is in a vector of loads, or MISSING."""
     sums: Any
     """uint16 [round of a group, link]: the sums of loads by which the trees were planned."""
-    token_flits: int
-    chunk_flits: int
-    chunks: int
+    down: Chunking
+    up: Chunking
     most_pairs: int
-    format_code: int
 
 
 def empty_memory() -> HostMemory:
     """For hosts that have no batch."""
     entries, index, words = (np.zeros(0, kind) for kind in (np.int64, np.int32, np.uint16))
     counts = np.zeros((0, 1), np.uint8)
-    arrays = (Message.array(0), entries, Delivery.array(0), index, counts, counts, words)
-    return HostMemory(*arrays, index, np.zeros((0, 0), np.uint16), 1, 1, 1, 0, 0)
+    messages, chunking = Message.array(0), Chunking(1, 1, 1, 0)
+    arrays = (messages, messages, entries, Delivery.array(0), index, counts, counts, words)
+    return HostMemory(*arrays, index, np.zeros((0, 0), np.uint16), chunking, chunking, 0)
 
 
 class Body(Record):
@@ -84,14 +98,14 @@ class Body(Record):
 
 
 @step
-def chunk_length(memory: HostMemory, chunk: int) -> int:
-    return min(memory.chunk_flits, memory.token_flits - chunk * memory.chunk_flits)
+def chunk_length(chunking: Chunking, chunk: int) -> int:
+    return min(chunking.chunk_flits, chunking.token_flits - chunk * chunking.chunk_flits)
 
 
 @step
 def aim(
     body: Body,
-    memory: HostMemory,
+    chunking: Chunking,
     words: int,
     chunk: int,
     values_at: int,
@@ -101,8 +115,8 @@ def aim(
     """Point at one chunk of a token."""
     body.pairs_at = pairs_at
     body.pair_flits = flits_for(pairs * wire.PAIR_BITS, 16 * words)
-    body.values_at = values_at + chunk * memory.chunk_flits * words
-    body.flits = body.pair_flits + chunk_length(memory, chunk)
+    body.values_at = values_at + chunk * chunking.chunk_flits * words
+    body.flits = body.pair_flits + chunk_length(chunking, chunk)
     body.done = 0
 
 
@@ -115,9 +129,10 @@ def next_flit(body: Body, words: int) -> int:
 
 @step
 def find_message(memory: HostMemory, first: int, end: int, token: int, copy: int) -> int:
+    """Among `collects`."""
     while first < end:
         middle = (first + end) // 2
-        message = memory.messages[middle]
+        message = memory.collects[middle]
         if message.token == token and message.copy_number == copy:
             return middle
         if message.token < token or (message.token == token and message.copy_number < copy):

@@ -25,9 +25,11 @@ class Planner(Record):
     """Of its group's vector."""
     pricing_cycles: int
     tree_cycles: int
+    first_token: int
     tokens: int
+    rounds: int
     sums_due: int
-    """One fewer than the rounds."""
+    """One fewer than the rounds; or 1, of zeros, if a single round must serve as a fence."""
     first_sum: int
     """Its group's, in `HostMemory.sums`."""
     sums: int
@@ -66,12 +68,12 @@ def _count_links(planner: Planner, memory: HostMemory, ram: Ram, message: Messag
 def _plan_token(planner: Planner, memory: HostMemory, ram: Ram) -> None:
     while planner.next_message < planner.end_message:
         message = memory.messages[planner.next_message]
-        if message.token != planner.next_token:
+        if message.token != planner.first_token + planner.next_token:
             break
         if ram.payloads:
             _count_links(planner, memory, ram, message)
         planner.next_message += 1
-        planner.unplanned -= memory.chunks
+        planner.unplanned -= memory.down.chunks
     planner.next_token += 1
 
 
@@ -84,7 +86,7 @@ def _plan(planner: Planner, memory: HostMemory, ram: Ram, cycle: int) -> None:
     planner.planning = UNDER_WAY
     while (
         planner.next_token < planner.tokens
-        and _round_of(planner.next_token, planner.tokens, planner.sums_due + 1) == planner.sums
+        and _round_of(planner.next_token, planner.tokens, planner.rounds) == planner.sums
     ):
         if cycle < planner.free_cycle + tree_cycles:
             return

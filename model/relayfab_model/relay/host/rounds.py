@@ -39,27 +39,36 @@ class Rounds(NamedTuple):
     def longest_cycles(self) -> int:
         """From a sum until its host has planned the next round."""
         planners = self.planners
-        tokens = -(-planners["tokens"] // (planners["sums_due"] + 1))
+        tokens = -(-planners["tokens"] // planners["rounds"])
         cycles = planners["pricing_cycles"] + tokens * planners["tree_cycles"]
         return int(cycles[planners["sums_due"] > 0].max(initial=0))
 
 
 def load_rounds(
-    batch: Batch, trees: Trees, topology: Topology, parameters: RelayParameters, *, payloads: bool
+    batch: Batch,
+    trees: Trees,
+    topology: Topology,
+    parameters: RelayParameters,
+    *,
+    payloads: bool,
+    fenced: bool = False,
 ) -> Rounds:
+    """If `fenced`, every group has a sum, which tells a host that all the others have begun."""
     flits, sums_due, first_sum, position, pricing = np.zeros((5, topology.nodes), np.int64)
-    rows = 0
-    for index, rounds in enumerate(trees.rounds):
-        if rounds > 1:
+    rows, rounds = 0, np.ones(topology.nodes, np.int64)
+    for index in range(len(topology.groups)):
+        own_rounds = trees.rounds[index] if index < len(trees.rounds) else 1
+        if due := max(own_rounds - 1, int(fenced)):
             members = np.flatnonzero(topology.group_of == index)
             flits[members] = _vector_flits(len(members), parameters)
-            sums_due[members], first_sum[members] = rounds - 1, rows
+            rounds[members], sums_due[members], first_sum[members] = own_rounds, due, rows
             position[members] = np.arange(len(members))
             pricing[members] = pricing_ns(len(members))
-            rows += rounds - 1
+            rows += due
     tokens = np.bincount(batch.sources, minlength=topology.nodes)
     cycles_per_ns = topology.full_rate / parameters.flit_bits
     planners = {"flits": flits, "sums_due": sums_due, "first_sum": first_sum, "tokens": tokens}
+    planners |= {"rounds": rounds, "first_token": np.zeros_like(rounds)}
     for name, ns in (("pricing_cycles", pricing), ("tree_cycles", TREE_NS)):
         planners[name] = np.full(topology.nodes, np.ceil(ns * cycles_per_ns), np.int64)
     peaks = np.zeros(topology.nodes)
@@ -69,8 +78,8 @@ def load_rounds(
 
     arcs, token = topology.arcs, trees.token[trees.tree_of_entry]
     source = batch.sources[token]
-    own_round = _rounds_of(batch.token_ids[token], tokens[source], sums_due[source] + 1)
-    told = (trees.arc != ROOT) & (own_round < sums_due[source])
+    own_round = _rounds_of(batch.token_ids[token], tokens[source], rounds[source])
+    told = (trees.arc != ROOT) & (own_round < rounds[source] - 1)
     loads = np.bincount(trees.arc[told], minlength=len(arcs.tail)) / topology.shares
     np.maximum.at(peaks, topology.group_of[arcs.tail], loads)
     peaks = peaks[topology.group_of]

@@ -39,6 +39,8 @@ class Sink(Record):
     body: Body
     owner: int
     """The delivery or the message that the packet is part of, or MISSING."""
+    tag: int
+    """Of a result."""
 
 
 class Sinks(Record):

@@ -1,0 +1,1 @@
+"""Two batches in flight at once, with no barrier."""
