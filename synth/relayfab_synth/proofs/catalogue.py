@@ -7,7 +7,8 @@ from typing import Any
 from relayfab_model.errors import InputError
 from relayfab_synth.proofs import faults
 from relayfab_synth.proofs.deadlock import batches
-from relayfab_synth.proofs.deadlock.protocol import DISPATCH, LANDING, Batch
+from relayfab_synth.proofs.deadlock.protocol import Guard
+from relayfab_synth.proofs.deadlock.traffic import Traffic
 from relayfab_synth.proofs.harness import Harness
 from relayfab_synth.proofs.harnesses.cell_pool import cell_pool
 from relayfab_synth.proofs.harnesses.combiner import combiner
@@ -47,10 +48,10 @@ class Proof:
 @dataclass(frozen=True)
 class Search:
     name: str
-    batch: Callable[..., Batch]
+    batch: Callable[..., Traffic]
     parameters: dict[str, Any]
-    needs_reserved: str | None
-    """The cells without whose reservation it must deadlock."""
+    needs: tuple[Guard, ...]
+    """Without any one of these it must deadlock."""
     quick: bool = False
     units: tuple[str, ...] = ("fabric",)
 
@@ -226,11 +227,20 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         (faults.SWITCH_ON_REQUEST, faults.NO_DARK_TIME),
         quick=True,
     ),
-    Search("deadlock_pair", batches.pair, {"tokens_per_node": 3}, LANDING, quick=True),
+    Search("deadlock_pair", batches.pair, {"tokens_per_node": 3}, (Guard.LANDING,), quick=True),
     Search(
-        "deadlock_ring", batches.ring, {"tokens_per_node": 2, "window": 1}, DISPATCH, quick=True
+        "deadlock_ring",
+        batches.ring,
+        {"tokens_per_node": 2, "window": 1},
+        (Guard.DISPATCH,),
+        quick=True,
     ),
-    Search("deadlock_triangle", batches.triangle, {}, None),
+    Search("deadlock_triangle", batches.triangle, {}, ()),
+    Search("deadlock_two_batches", batches.two_batches, {}, (Guard.TAG,), quick=True),
+    Search("deadlock_crossing", batches.two_batches_crossing, {}, ()),
+    Search("deadlock_relayed", batches.two_batches_relayed, {}, ()),
+    Search("deadlock_full_lane", batches.full_lane, {}, (Guard.TAG, Guard.SLOT)),
+    Search("deadlock_reused_tag", batches.reused_tag, {}, (Guard.FENCE,)),
 )
 
 

@@ -97,12 +97,10 @@ def _search(search: Search, out: Path) -> Outcome:
         return replace(outcome, failure="the batch can get stuck", counterexample=kept)
     assert found.run, "every run ends, and none is stuck"
     outcome = replace(outcome, cover=_keep_steps(found.run, cover))
-    if half := search.needs_reserved:
-        fault = f"no {half} cell is reserved for a depth"
-        if explore(batch, unreserved=half).deadlock is None:
-            return replace(outcome, failure=f"it misses a planted fault: {fault}")
-        outcome = replace(outcome, faults_caught=(fault,))
-    return outcome
+    for guard in search.needs:
+        if explore(batch, without=guard).deadlock is None:
+            return replace(outcome, failure=f"it misses a planted fault: {guard.value}")
+    return replace(outcome, faults_caught=tuple(guard.value for guard in search.needs))
 
 
 def _cpu_seconds() -> float:
