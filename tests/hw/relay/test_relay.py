@@ -48,6 +48,19 @@ def test_other_parameters(topology, options):
     assert_in_lockstep(traffic(12), topology, stall=0.2, **options)
 
 
+def test_it_matches_its_twin_with_two_batches_in_flight():
+    """Three layers, so that a tag is reused, and experts slow enough to keep requests waiting."""
+    ids = np.random.default_rng(0).integers(0, 8, (3, 24, 4))
+    workload = relayfab.Workload(ids, experts=8, first_axis="layers")
+    options = TINY | {"cells": 11, "stall": 0.2, "tflops": 0.05, "rounds": 2}
+    result = relayfab.cosim(workload, kite(), simulator="icarus", node=2, overlap=True, **options)
+    assert result.details == ()
+    assert result.simulation.overlap.early_requests > 20
+    assert same_bits(
+        result.simulation.output, relayfab.simulate(workload, kite(), **options).output
+    )
+
+
 @needs_shared
 def test_a_default_relay_under_a_real_trace():
     workload = relayfab.Workload(SHARED / "traces" / "olmoe_prose_64e_top8.jsonl", layer=7)
