@@ -191,6 +191,16 @@ def test_the_halves_of_a_layer_give_its_rows_in_order():
     assert (halves.layers, halves.tokens, halves.overlap.batches) == (1, 28, 2)
 
 
+def test_each_group_has_its_own_fence():
+    workload = layers_of(np.random.default_rng(0).integers(-1, 16, (4, 128, 4)), 16)
+    plain, both = (
+        relayfab.simulate(workload, "splittable:32,groups=16+16", policy="minhop", overlap=each)
+        for each in (False, True)
+    )
+    assert same_bits(both.output, plain.output)
+    assert [group.tokens for group in both.groups] == [256, 256]
+
+
 @pytest.mark.parametrize(("multicast", "reduce"), ABILITIES)
 def test_combine_may_have_trees_of_its_own(multicast, reduce):
     graph = star(4, multicast=multicast, reduce=reduce)
