@@ -25,7 +25,8 @@ class NodeUnit(UnitSettings, RelaySettings, FittedBuilderSettings, LinkSpeedSett
 
     def design(self) -> Design:
         fitted, tables = self.from_topology()
-        node = Node(parameters := node_parameters(self.but(**fitted)))
+        chosen = self.but(**fitted)
+        node = Node(parameters := node_parameters(chosen, chosen.relay_parameters()))
         texts = {"relayfab_node.h": c_header, "relayfab_node_registers.md": markdown}
         files = {
             name: partial(write_text, text=of(node.register_map)) for name, of in texts.items()

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from relayfab_hw.link.parameters import LinkParameters
 from relayfab_model.errors import InputError, Key
-from relayfab_model.relay.settings import LinkSpeedSettings
 from relayfab_model.settings import Settings
 from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.spec.tree_builder import BuilderParameters
@@ -17,9 +16,8 @@ class NodeParameters:
     link: LinkParameters
 
 
-def node_parameters(chosen: LinkSpeedSettings) -> NodeParameters:
+def node_parameters(chosen: Settings, relay: RelayParameters) -> NodeParameters:
     """The builder and the link adapters take from the relay what they share with it."""
-    relay = chosen.relay_parameters()
 
     def shared(part: type[Settings]) -> dict[str, int]:
         return {name: getattr(relay, name) for name in part.declared().keys() & relay.declared()}

@@ -14,6 +14,7 @@ def test_a_units_help_has_only_its_own_flags():
     own = {"--out", "--testbench", "--json", "--help"}
     assert flags_in_help("verilog --help") == own
     reducer = {"--flit-bits", "--chunk-bytes", "--adder-latency", "--partial-bits", "--preset"}
+    reducer |= {"--link-rate", "--link-latency"}
     assert flags_in_help("verilog reducer --help") == own | reducer
     assert flags_in_help("verilog --help reducer") == own | reducer
     assert "--cores" in flags_in_help("synth hyna --help") - flags_in_help("synth relay --help")

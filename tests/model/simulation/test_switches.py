@@ -63,13 +63,15 @@ def test_sums_and_gradients_are_numpys_on_the_trees_that_route_counts(seed):
     assert np.array_equal(result.backward.input_gradients, upstream * scale)
     by_gate = (x * upstream).sum(axis=1, keepdims=True) * (ids + 1)
     assert np.array_equal(result.backward.gate_gradients, by_gate)
-    assert result.bound_cycles == int(routed.bottleneck["baton"] * HIDDEN * 16 / 128)
+    flits = HIDDEN * 16 / result.parameters["flit_bits"]
+    assert result.bound_cycles == int(routed.bottleneck["baton"] * flits)
 
 
 @pytest.mark.parametrize(("multicast", "reduce"), ABILITIES)
 def test_timing_and_buffers_change_no_bit_of_a_sum(multicast, reduce):
     graph = boxes(2, 4, multicast=multicast, reduce=reduce)
     options = {"hidden": 64, "chunk_bytes": 32, "depth_limit": 8, **options_for(graph)}
+    options["flit_bits"] = 128
     workload = traffic(np.random.default_rng(0), graph)[0]
     roomy = relayfab.simulate(workload, graph, **options)
     tight = relayfab.simulate(workload, graph, cells=17, stall=0.5, **options)
