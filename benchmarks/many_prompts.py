@@ -79,13 +79,8 @@ def times(trace: str) -> None:
         "Combine, µs",
         "One round, µs",
     )
-    for rate, bits in (("100Gb/s", 128), ("800Gb/s", 1024)):
-        options: dict[str, Any] = {
-            "hidden": 7168,
-            "timing_only": True,
-            "link_rate": rate,
-            "flit_bits": bits,
-        }
+    for rate in ("100Gb/s", "800Gb/s"):
+        options: dict[str, Any] = {"hidden": 7168, "timing_only": True, "link_rate": rate}
         for tokens in (256, 32, 8):
             for nodes in SIZES[1:]:
                 workload = traffic(trace, "balanced", tokens, 1 if tokens > 32 else 3)
