@@ -2,8 +2,8 @@
 
 from relayfab.cli.tables import show_table
 from relayfab.commands.synth import SynthResult
+from relayfab_hw.logic import MACRO_WORDS
 from relayfab_synth.asic.flow import Conditions
-from relayfab_synth.asic.macros import MACRO_WORDS
 
 
 def show(result: SynthResult) -> None:

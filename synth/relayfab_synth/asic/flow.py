@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from relayfab_hw.logic import MACRO_WORDS
 from relayfab_model.errors import InputError, warn
 from relayfab_model.progress import Progress
 from relayfab_synth.asic import abc, analysis, mapping
 from relayfab_synth.asic.analysis import NETLIST, Analysis, TimedPath
 from relayfab_synth.asic.fan_out import buffer_heavy_nets
 from relayfab_synth.asic.library import Library
-from relayfab_synth.asic.macros import INPUT, MACRO_WORDS, OUTPUT, MacroModel, Memory, pin_cells
+from relayfab_synth.asic.macros import INPUT, OUTPUT, MacroModel, Memory, pin_cells
 from relayfab_synth.asic.netlist import cell_counts, verilog_lines
 from relayfab_synth.synthesis import Area, Program
 

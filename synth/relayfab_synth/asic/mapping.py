@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from relayfab_hw.logic import MACRO_WORDS
 from relayfab_model.errors import CheckError, InputError
 from relayfab_synth.asic import macros
 from relayfab_synth.asic.library import MAPPED, Library
-from relayfab_synth.asic.macros import MACRO_WORDS, Memory
+from relayfab_synth.asic.macros import Memory
 from relayfab_synth.asic.netlist import Design, read_design, uses
 from relayfab_synth.synthesis import SOURCE, Program, run
 
