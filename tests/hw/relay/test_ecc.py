@@ -48,6 +48,7 @@ def test_one_flipped_bit_is_corrected_and_two_are_counted(bits):
         exchange = first_exchange(run, step)
         exchange.dispatch()
         exchange.combine(window=9)
+        step(exchange.memory, 0)  # the last read is counted after its flit has left
 
     # Dispatch reads a token of each node, with its 2 flits of pairs. Combine reads two operands
     # and a sum for its own token, and a reply for the other's.

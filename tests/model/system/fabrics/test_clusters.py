@@ -80,7 +80,9 @@ def test_forestcoll_meets_the_bound_that_each_fabric_assumes(train, kind, keys):
 def test_forestcoll_beats_shortest_paths_on_an_expander_and_rings_on_a_cluster(train):
     def rate(topology, algorithm):
         keys = {"fabric__data__topology": topology, "fabric__data__algorithm": algorithm}
-        return data_rate(train, "fixed", fabric__link_rate="400Gb/s", **keys) * FRAMING
+        chunk_flits = 116 if topology == "expander" else 29  # of 400 Gb/s, and of NVLink's 2,400
+        rate = data_rate(train, "fixed", fabric__link_rate="400Gb/s", **keys)
+        return rate * (chunk_flits + 1) / chunk_flits
 
     assert rate("expander", "forestcoll") == pytest.approx(4 * NODE_BYTES_PER_S)
     assert rate("expander", None) < 0.98 * 4 * NODE_BYTES_PER_S
