@@ -11,18 +11,22 @@ from relayfab_synth.proofs.deadlock.protocol import Guard
 from relayfab_synth.proofs.deadlock.traffic import Traffic
 from relayfab_synth.proofs.harness import Harness
 from relayfab_synth.proofs.harnesses.cell_pool import cell_pool
+from relayfab_synth.proofs.harnesses.collector import collector
 from relayfab_synth.proofs.harnesses.combiner import combiner
+from relayfab_synth.proofs.harnesses.copy_counter import copy_counter
 from relayfab_synth.proofs.harnesses.depth_queues import depth_queues
 from relayfab_synth.proofs.harnesses.fifo import fifo
 from relayfab_synth.proofs.harnesses.inlet import inlet
 from relayfab_synth.proofs.harnesses.landing import landing
 from relayfab_synth.proofs.harnesses.multicast import multicast
 from relayfab_synth.proofs.harnesses.ocs import ocs
+from relayfab_synth.proofs.harnesses.outbox import outbox
 from relayfab_synth.proofs.harnesses.packets import LANE, LINK
 from relayfab_synth.proofs.harnesses.reducer import reducer_handshakes, reducer_operands
 from relayfab_synth.proofs.harnesses.relay import relay_handshakes
 from relayfab_synth.proofs.harnesses.sender import sender
-from relayfab_synth.proofs.harnesses.station import station
+from relayfab_synth.proofs.harnesses.station import station, sum_cut_through
+from relayfab_synth.proofs.harnesses.subtrees import subtrees
 from relayfab_synth.proofs.harnesses.summer import summer
 from relayfab_synth.proofs.workbench import Fault
 
@@ -64,21 +68,35 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         "fifo",
         _BOTH_HALVES,
         fifo,
-        {"bits": 2, "largest_capacity": 5},
+        {"bits": 2, "largest_capacity": 5, "registered": False},
         (faults.POP_MISSED,),
         quick=True,
+    ),
+    Proof(
+        "fifo_registered",
+        _BOTH_HALVES,
+        fifo,
+        {"bits": 2, "largest_capacity": 5, "registered": True},
+        (faults.POP_MISSED,),
     ),
     Proof(
         "cell_pool",
         _BOTH_HALVES,
         cell_pool,
-        {"cells": 6, "levels": 2, "headroom": 1},
+        {"cells": 6, "levels": 2, "headroom": 1, "batches": 1},
         (faults.LOST_CREDIT,),
         quick=True,
     ),
     Proof(
+        "cell_pool_batches",
+        _COMBINE,
+        cell_pool,
+        {"cells": 7, "levels": 4, "headroom": 1, "batches": 2},
+        (faults.RESERVED_CELL_TAKEN,),
+    ),
+    Proof(
         "depth_queues",
-        _DISPATCH,
+        _BOTH_HALVES,
         depth_queues,
         {"levels": 2, "chunks": 3},
         (faults.COPY_REPEATED,),
@@ -100,51 +118,58 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         (faults.CELL_REUSED,),
     ),
     Proof(
+        "subtrees",
+        _BOTH_HALVES,
+        subtrees,
+        {"tree_nodes": 5, "depth_limit": 3, "cell_flits": 2},
+        (faults.SIBLING_SENT,),
+        depth_cycles=14,
+    ),
+    Proof(
         "sender",
         _BOTH_HALVES,
         sender,
-        {"cells": 2, "cell_flits": 2, "banks": 2, "memory_latency": 1, "overlap": True},
+        {"cells": 2, "cell_flits": 2, "banks": 2, "memory_latency": 2},
         (faults.READ_BEFORE_WRITE, faults.FLIT_WITHDRAWN),
         quick=True,
     ),
     Proof(
-        "sender_pipelined",
+        "sender_slow_memory",
         _BOTH_HALVES,
         sender,
-        {"cells": 1, "cell_flits": 2, "banks": 1, "memory_latency": 3, "overlap": False},
+        {"cells": 1, "cell_flits": 2, "banks": 1, "memory_latency": 3},
         (faults.READ_BEFORE_WRITE, faults.FLIT_WITHDRAWN),
+    ),
+    Proof(
+        "copy_counter",
+        _DISPATCH,
+        copy_counter,
+        {"ports": 3, "chunks": 3},
+        (faults.COPY_UNCOUNTED,),
+        quick=True,
     ),
     Proof(
         "multicast",
         _DISPATCH,
         multicast,
-        _ONE_CELL | {"cell_flits": 1, "pipelined": 0, "entrances": (LANE,), "patience_cycles": 12},
+        _ONE_CELL | {"cell_flits": 1, "entrances": (LANE,), "patience_cycles": 20},
         (faults.LOST_CREDIT, faults.CELL_LENT_TWICE, faults.COPY_REPEATED),
     ),
     Proof(
         "multicast_control",
         _DISPATCH,
         multicast,
-        _TWO_CELLS | {"cell_flits": 1, "pipelined": 0, "entrances": (LINK,), "control_only": True},
+        _TWO_CELLS | {"cell_flits": 1, "entrances": (LINK,), "control_only": True},
         (faults.DOUBLE_CREDIT, faults.CELL_LENT_TWICE, faults.COPY_REPEATED),
-        quick=True,
     ),
     Proof(
         "multicast_contended",
         _DISPATCH,
         multicast,
-        _ONE_CELL | {"cell_flits": 1, "pipelined": 0, "entrances": (LINK, LANE)},
+        _ONE_CELL | {"cell_flits": 1, "entrances": (LINK, LANE)},
         (faults.DOUBLE_CREDIT, faults.CELL_LENT_TWICE, faults.READ_BEFORE_WRITE),
     ),
-    Proof(
-        "multicast_pipelined",
-        _DISPATCH,
-        multicast,
-        _ONE_CELL
-        | {"cell_flits": 1, "pipelined": 1, "entrances": (LINK, LANE), "control_only": True},
-        (faults.DOUBLE_CREDIT, faults.COPY_REPEATED),
-        depth_cycles=52,
-    ),
+    Proof("collector", _COMBINE, collector, {"depth_limit": 2}, (faults.BATCHES_CONFUSED,)),
     Proof(
         "landing",
         _COMBINE,
@@ -157,8 +182,8 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         "reducer",
         _REDUCER,
         reducer_operands,
-        {"chunk_flits": 2, "adder_latency": 1, "operands": 3},
-        (faults.SUM_CUT_SHORT,),
+        {"chunk_flits": 3, "adder_latency": 1, "operands": 3},
+        (faults.SUM_CUT_SHORT, faults.OPERAND_HURRIED),
         quick=True,
     ),
     Proof(
@@ -172,38 +197,31 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         "station",
         _COMBINE,
         station,
-        {"degree": 2, "chunk_flits": 2, "adder_latency": 1, "overlap": True},
+        {"degree": 2, "chunk_flits": 2, "adder_latency": 1},
         (faults.SUM_CUT_SHORT,),
     ),
     Proof(
-        "station_pipelined",
+        "sum_cut_through",
         _COMBINE,
-        station,
-        {"degree": 1, "chunk_flits": 2, "adder_latency": 2, "overlap": False},
-        (faults.SUM_CUT_SHORT,),
+        sum_cut_through,
+        {"chunk_flits": 2, "sum_cells": 2, "adder_latency": 1},
+        (faults.READ_BEFORE_WRITE,),
     ),
+    Proof("outbox", _COMBINE, outbox, {"slots": 3}, (faults.COPY_REPEATED, faults.BUSY_IGNORED)),
     Proof(
         "combiner",
         _COMBINE,
         combiner,
-        {"pipelined": 0, "entrances": (LANE,), "jobs": 1},
-        (faults.OPERAND_ASSUMED,),
+        {"batches": 2, "entrances": (LANE,), "jobs": 1},
+        (faults.OPERAND_ASSUMED, faults.BATCHES_CONFUSED),
     ),
     Proof(
         "combiner_contended",
         _COMBINE,
         combiner,
-        {"pipelined": 0, "entrances": (LINK, LANE), "jobs": 2},
+        {"batches": 2, "entrances": (LINK, LANE), "jobs": 2},
         (faults.CELL_LENT_TWICE, faults.OPERAND_ASSUMED),
-        depth_cycles=19,
-    ),
-    Proof(
-        "combiner_pipelined",
-        _COMBINE,
-        combiner,
-        {"pipelined": 1, "entrances": (LANE,), "jobs": 2},
-        (faults.OPERAND_ASSUMED,),
-        depth_cycles=39,
+        depth_cycles=40,
     ),
     Proof(
         "summer",
@@ -216,7 +234,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         "relay_handshakes",
         ("relay",),
         relay_handshakes,
-        {"flit_bits": 32, "pipelined": 0},
+        {"flit_bits": 32},
         (faults.FLIT_WITHDRAWN,),
     ),
     Proof(

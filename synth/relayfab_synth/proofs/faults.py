@@ -4,9 +4,12 @@ from amaranth import Mux
 
 from relayfab_hw.optical.controller import Controller
 from relayfab_hw.relay.combine.landing import Landing
+from relayfab_hw.relay.combine.outbox import Outbox
 from relayfab_hw.relay.combine.reducer import Reducer
+from relayfab_hw.relay.dispatch.copy_counter import CopyCounter
 from relayfab_hw.relay.loads.summer import Summer
 from relayfab_hw.relay.parts.cell_pool import CellPool
+from relayfab_hw.relay.parts.checker import Checker
 from relayfab_hw.relay.parts.crossbar import Crossbar
 from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_hw.relay.parts.fifo import Fifo
@@ -25,6 +28,24 @@ DOUBLE_CREDIT = Fault(
     "an inlet announces a chunk again and again, so its credit goes back twice",
     Inlet,
     lambda outer, inner: inner.arrival.ready.eq(0),
+)
+COPY_UNCOUNTED = Fault(
+    "credits",
+    "a copy counter leaves out port 0's copy, and frees the cell too soon",
+    CopyCounter,
+    lambda outer, inner: inner.verdict.targets[0].eq(0),
+)
+BATCHES_CONFUSED = Fault(
+    "credits",
+    "a job of batch 1 is given the level of batch 0",
+    Checker,
+    lambda outer, inner: outer.verdict.batch.eq(0),
+)
+RESERVED_CELL_TAKEN = Fault(
+    "credits",
+    "a pool lends batch 0's reserved cell to batch 1",
+    CellPool,
+    lambda outer, inner: inner.level[0].eq(0),
 )
 CELL_LENT_TWICE = Fault(
     "overflow",
@@ -56,6 +77,18 @@ READ_BEFORE_WRITE = Fault(
     Crossbar,
     lambda outer, inner: [write.filling.eq(0) for write in inner.write],
 )
+SIBLING_SENT = Fault(
+    "order",
+    "the second child's subtree is cut from where the first one's starts",
+    Checker,
+    lambda outer, inner: outer.subtrees[1].skipped.eq(0),
+)
+BUSY_IGNORED = Fault(
+    "order",
+    "an outbox does not wait for its sender",
+    Outbox,
+    lambda outer, inner: inner.sender_busy.eq(0),
+)
 SHORT_OPERAND = Fault(
     "operands",
     "a packet that ends early counts as whole",
@@ -73,6 +106,12 @@ SUM_CUT_SHORT = Fault(
     "every operand counts as the final one",
     Reducer,
     lambda outer, inner: inner.operand.p.final.eq(1),
+)
+OPERAND_HURRIED = Fault(
+    "operands",
+    "a short operand does not wait for the one before it",
+    Reducer,
+    lambda outer, inner: outer.operand.ready.eq(~outer.sum.valid | outer.sum.ready),
 )
 FLIT_WITHDRAWN = Fault(
     "handshakes",

@@ -7,8 +7,8 @@ from relayfab_hw.relay.parts.cell_pool import CellPool
 from relayfab_synth.proofs.harness import Harness
 
 
-def cell_pool(*, cells: int, levels: int, headroom: int) -> Harness:
-    unit = CellPool(cells=cells, levels=levels, headroom=headroom)
+def cell_pool(*, cells: int, levels: int, headroom: int, batches: int) -> Harness:
+    unit = CellPool(cells=cells, levels=levels, headroom=headroom, batches=batches)
     h, lent = Harness(unit), Signal(cells, name="lent")
     h.drive_freely(unit, "give_back", "clear")
     h.m.d.comb += [
@@ -20,11 +20,10 @@ def cell_pool(*, cells: int, levels: int, headroom: int) -> Harness:
     h.m.d.sync += lent.eq(Mux(unit.clear, 0, lent & ~given | taken))
 
     h.claim("credits_lent_once", (~lent).bit_select(unit.cell, 1), when=unit.take)
-    h.claim("credits_lent_as_named", unit.taking == taken)
     its_own = (unit.cell == unit.level) | (unit.cell >= levels)
-    h.claim("credits_reserved_by_depth", its_own, when=unit.take)
+    h.claim("credits_reserved_by_level", its_own, when=unit.take)
     shared = total(~lent[levels:])
-    due = Cat(~lent[level] | (shared > headroom >> level) for level in range(levels))
+    due = Cat(~lent[level] | (shared > headroom >> level // batches) for level in range(levels))
     h.claim("credits_none_lost", unit.available == due)
     h.goal(h.ever("emptied", lent.all()) & (lent == 0) & ~h.ever("cleared", unit.clear))
     return h

@@ -11,7 +11,7 @@ from relayfab_hw.relay.parts.sender import Sender
 from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import RelayParameters
 from relayfab_synth.proofs.harness import Harness
-from relayfab_synth.proofs.harnesses.outlines import operands_ordered, outlined
+from relayfab_synth.proofs.harnesses.outlines import cell_ordered, operands_ordered, outlined
 from relayfab_synth.proofs.harnesses.packets import (
     FLIT_BITS,
     LINK,
@@ -20,6 +20,7 @@ from relayfab_synth.proofs.harnesses.packets import (
     Tree,
     header,
     tag_of,
+    token_of,
 )
 from relayfab_synth.proofs.harnesses.relay import smallest_relay
 from relayfab_synth.proofs.harnesses.stand_ins import plain_fifo
@@ -44,6 +45,11 @@ def _answer(h: Harness, unit: Combiner, p: RelayParameters, port: int, read: Val
         marked.eq(marked & ~read | Mux(tag_of(asking.p.data, 1), new, 0)),
     ]
     h.claim(f"overflow_landing_cell_{port}", (new & (asked | landed)) == 0)
+    depth = get(asking.p.data, wire.DEPTH) - (port == LINK)
+    level = depth if p.batches == 1 else Cat(get(asking.p.data, wire.BATCH), depth)
+    far_cell = get(asking.p.data, wire.CELL)
+    its_own = (far_cell == level) | (far_cell >= p.landing_levels(port))
+    h.claim(f"credits_reserved_by_depth_and_batch_{port}", its_own, when=asks.opens)
     h.claim(f"operands_read_once_landed_{port}", (read & ~landed) == 0)
     return (read & marked).any()
 
@@ -59,11 +65,11 @@ def _free_slot(h: Harness, unit: Combiner, asks: Packets, cells: int) -> tuple[V
     return slot, ~lent.bit_select(slot, 1)
 
 
-def combiner(*, pipelined: int, entrances: tuple[int, ...], jobs: int) -> Harness:
-    """One link, one lane, one station and two landing cells a port. COLLECTs come by `entrances`,
-    each while fewer than `jobs` of its own await their sums.
+def combiner(*, batches: int, entrances: tuple[int, ...], jobs: int) -> Harness:
+    """One link, one lane, one station, and two landing cells a port for each batch. COLLECTs come
+    by `entrances`, each while fewer than `jobs` of its own await their sums.
     """
-    p = smallest_relay(flit_bits=FLIT_BITS, chunk_bytes=FLIT_BITS // 8, pipelined=pipelined)
+    p = smallest_relay(flit_bits=FLIT_BITS, batches=batches)
     unit, ports, cells = Combiner(p), range(p.ports), p.landing_cells
     station_reads, sender_reads = Signal(p.ports * cells), [Signal(p.ports * cells) for _ in ports]
     unwatched = iter(sender_reads)
@@ -74,9 +80,7 @@ def combiner(*, pipelined: int, entrances: tuple[int, ...], jobs: int) -> Harnes
 
     def watched_sender(h: Harness, m: Module, sender: Sender) -> None:
         outlined(h, m, sender)
-        order = sender.order
-        place = order.p.buffer * cells + order.p.cell
-        m.d.comb += next(unwatched).eq(Mux(order.valid & order.ready, 1 << place, 0))
+        m.d.comb += next(unwatched).eq(cell_ordered(sender))
 
     stand_ins = {Fifo: plain_fifo, Station: watched_station, Sender: watched_sender}
     h = Harness(unit, stand_ins=stand_ins, zeroed_memories=True)
@@ -90,7 +94,8 @@ def combiner(*, pipelined: int, entrances: tuple[int, ...], jobs: int) -> Harnes
             slot, may_ask = _free_slot(h, unit, asks, cells)
         under_way = Signal(range(jobs + 1), name=f"under_way_{port}")
         h.m.d.sync += under_way.eq(under_way + asks.opens - unit.out[port].valid)
-        fields = {"cell": slot, "length": p.chunk_flits, "token": mark.offered[port]}
+        token = token_of(mark.offered[port], h.free(f"batch_{port}"))
+        fields = {"cell": slot, "length": p.chunk_flits, "token": token}
         asks.send(
             trees[port].header(format=sum_format, **fields), when=may_ask & (under_way < jobs)
         )

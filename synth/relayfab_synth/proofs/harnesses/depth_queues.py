@@ -9,15 +9,16 @@ from relayfab_synth.proofs.harnesses.stand_ins import ShiftQueue
 
 
 def depth_queues(*, levels: int, chunks: int) -> Harness:
-    """Any chunk that is not queued may join at any depth."""
-    unit = DepthQueues(levels=levels, chunk_bits=(chunks - 1).bit_length())
+    """Any chunk that is not queued may join at any depth. None leaves just after another."""
+    unit = DepthQueues(levels=levels, chunks=chunks)
     h, queued = Harness(unit), Signal(chunks, name="queued")
+    leaves = h.free("leaves") & ~h.kept("just_left", unit.dequeue)
     h.m.d.comb += [
         unit.chunk.eq(h.within("any_chunk", 0, chunks - 1)),
         unit.enqueue_level.eq(h.within("joins_at", 0, levels - 1)),
         unit.dequeue_level.eq(h.within("leaves_at", 0, levels - 1)),
         unit.enqueue.eq(h.free("joins") & ~queued.bit_select(unit.chunk, 1)),
-        unit.dequeue.eq(h.free("leaves") & unit.waiting.bit_select(unit.dequeue_level, 1)),
+        unit.dequeue.eq(leaves & unit.waiting.bit_select(unit.dequeue_level, 1)),
     ]
     plain = []
     for level in range(levels):

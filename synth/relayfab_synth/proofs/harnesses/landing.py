@@ -16,13 +16,17 @@ _FLIT_BITS = 64
 def landing(*, cells: int, cell_flits: int, levels: int) -> Harness:
     """Any job may reserve a cell that is on offer, and vacate it once its operand has landed."""
     geometry = one_bank(flit_bits=_FLIT_BITS, cells=cells, cell_flits=cell_flits)
-    unit = Landing(geometry, cells=cells, levels=levels, job_bits=1, partial_bits=16)
+    unit = Landing(geometry, cells=cells, levels=levels, batches=1, job_bits=1, partial_bits=16)
     h, write, arrival = Harness(unit, stand_ins={Fifo: plain_fifo}), unit.write, unit.arrival
-    h.drive_freely(unit, "flits", "arrival", "epoch", "job")
-    awaited, announced = Signal(cells, name="awaited"), Signal(cells, name="announced")
+    h.drive_freely(unit, "flits", "ask", "arrival", "epoch", "job")
+    unasked, awaited, announced = (
+        Signal(cells, name=name) for name in ("unasked", "awaited", "announced")
+    )
+    asks = one_hot(unit.ask.valid & unit.ask.ready, unit.ask.p.cell, cells)
     announces = one_hot(arrival.valid & arrival.ready, arrival.p.cell, cells)
     h.m.d.comb += [
-        unit.depth.eq(h.within("any_depth", 0, levels - 1)),
+        unit.level.eq(h.within("any_level", 0, levels - 1)),
+        unit.sought_level.eq(unit.level),
         unit.length.eq(h.within("any_length", 1, cell_flits)),
         unit.reserve.eq(h.free("reserves") & unit.has_cell),
         unit.landing.eq(h.within("any_landing", 0, cells - 1)),
@@ -32,7 +36,8 @@ def landing(*, cells: int, cell_flits: int, levels: int) -> Harness:
     ]
     reserved = one_hot(unit.reserve, unit.next_cell, cells)
     h.m.d.sync += [
-        awaited.eq(awaited & ~announces | reserved),
+        unasked.eq(unasked & ~asks | reserved),
+        awaited.eq(awaited & ~announces | asks),
         announced.eq((announced | announces) & ~one_hot(unit.land, unit.landing, cells)),
     ]
     writes = one_hot(write.valid, write.address, cells * cell_flits)
@@ -47,11 +52,12 @@ def landing(*, cells: int, cell_flits: int, levels: int) -> Harness:
         h.claim(f"overflow_written_only_if_awaited_{cell}", awaited[cell], when=here.any())
         whole.append(lacking == 0)
         jobs.append(h.kept(f"job_{cell}", unit.job, reserved[cell]))
-    h.claim("overflow_reserved_once", (reserved & (awaited | announced | unit.landed)) == 0)
-    h.claim("operands_landed_whole", ((announced | unit.landed) & (awaited | ~Cat(whole))) == 0)
-    for_its_job = awaited.bit_select(arrival.p.cell, 1) & (
-        select(arrival.p.cell, jobs) == arrival.p.job
+    h.claim(
+        "overflow_reserved_once", (reserved & (unasked | awaited | announced | unit.landed)) == 0
     )
-    h.claim("operands_announced_once_for_their_job", for_its_job, when=arrival.valid)
+    h.claim("operands_landed_whole", ((announced | unit.landed) & (awaited | ~Cat(whole))) == 0)
+    for name, offer, due in (("asked", unit.ask, unasked), ("announced", arrival, awaited)):
+        for_its_job = due.bit_select(offer.p.cell, 1) & (select(offer.p.cell, jobs) == offer.p.job)
+        h.claim(f"operands_{name}_once_for_their_job", for_its_job, when=offer.valid)
     h.goal(unit.landed.all() & h.ever("refused", unit.malformed))
     return h

@@ -2,6 +2,9 @@
 
 from relayfab_hw.relay.parts.buffer import Geometry
 
+MEMORY_LATENCY = 2
+"""As in the default relay."""
+
 
 def one_bank(*, flit_bits: int, cells: int, cell_flits: int, buffers: int = 1) -> Geometry:
     return Geometry(
@@ -10,5 +13,5 @@ def one_bank(*, flit_bits: int, cells: int, cell_flits: int, buffers: int = 1) -
         cells=cells,
         cell_flits=cell_flits,
         banks=1,
-        memory_latency=1,
+        memory_latency=MEMORY_LATENCY,
     )

@@ -9,7 +9,8 @@ from relayfab_hw.relay.parts.header import get
 from relayfab_hw.relay.parts.sender import Sender
 from relayfab_model.spec import wire
 from relayfab_synth.proofs.harness import Harness, StandIns
-from relayfab_synth.proofs.harnesses.outlines import outlined
+from relayfab_synth.proofs.harnesses.memories import MEMORY_LATENCY
+from relayfab_synth.proofs.harnesses.outlines import claim_ready, outlined
 from relayfab_synth.proofs.harnesses.packets import (
     FLIT_BITS,
     LANE,
@@ -47,18 +48,11 @@ def _store(h: Harness, unit: Multicast, port: int, got: Packets, cells: int) -> 
     return held
 
 
-def _outlined_sender(h: Harness, m: Module, sender: Sender) -> None:
-    """Control does not wait for `ready`, so an order that came too soon would be a copy lost."""
-    outlined(h, m, sender)
-    h.claim(h.numbered("order_finds_sender_ready"), sender.order.ready, when=sender.order.valid)
-
-
 def multicast(
     *,
     cells: int,
     cell_flits: int,
     depth_limit: int,
-    pipelined: int,
     entrances: tuple[int, ...],
     patience_cycles: int | None = None,
     control_only: bool = False,
@@ -75,11 +69,24 @@ def multicast(
         cell_flits=cell_flits,
         depth_limit=depth_limit,
         banks=1,
-        memory_latency=1,
-        pipelined=pipelined,
+        memory_latency=MEMORY_LATENCY,
     )
-    stand_ins: StandIns = {Fifo: plain_fifo, **({Sender: _outlined_sender} if control_only else {})}
-    h, ports = Harness(unit, stand_ins=stand_ins, zeroed_memories=True), range(2)
+    ports = range(2)
+    spent = [Signal(cells, name=f"link_cell_spent_{port}") for port in ports]
+    unwatched = iter(spent)
+
+    def watched_sender(h: Harness, m: Module, sender: Sender) -> None:
+        if control_only:
+            outlined(h, m, sender)
+        else:
+            sender.build(m)
+            claim_ready(h, sender)
+        offer = sender.spent
+        here = offer.valid & offer.ready & (offer.p.buffer == LINK)
+        m.d.comb += next(unwatched).eq(one_hot(here, offer.p.cell, cells))
+
+    stand_ins: StandIns = {Fifo: plain_fifo, Sender: watched_sender}
+    h = Harness(unit, stand_ins=stand_ins, zeroed_memories=True)
     h.m.d.comb += unit.port_enable.eq(1)
     into = [Packets(h, f"into_{port}", unit.into[port], cell_flits) for port in ports]
     out = [
@@ -104,8 +111,13 @@ def multicast(
     h.claim("order_once_to_each_target", (copies & ~owed) == 0)
     credit, marked_cell = unit.credit_out[LINK], Signal(cells, name="marked_cell")
     returned = one_hot(credit.valid, credit.cell, cells)
-    h.m.d.sync += marked_cell.eq(marked_cell & ~returned | mark.of([1 << cell, 0]))
-    h.claim("credits_after_the_last_copy", owed == 0, when=(returned & marked_cell).any())
+    unread = Signal(len(ports), name="unread")  # those that have yet to read it, if from the link
+    read = Cat((each & marked_cell).any() for each in spent)
+    h.m.d.sync += [
+        marked_cell.eq(marked_cell & ~returned | mark.of([1 << cell, 0])),
+        unread.eq(unread & ~read | mark.of([trees[LINK].targets, 0])),
+    ]
+    h.claim("credits_after_the_last_copy", unread == 0, when=(returned & marked_cell).any())
     for port, got in enumerate(out):
         if control_only:
             h.m.d.comb += unit.out[port].ready.eq(1)

@@ -12,6 +12,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 
 from relayfab_hw.logic import named, one_hot
 from relayfab_hw.relay.combine.station import Station
+from relayfab_hw.relay.parts.buffer import place_count
 from relayfab_hw.relay.parts.sender import Sender
 from relayfab_synth.proofs.harness import Harness
 
@@ -20,20 +21,35 @@ Outputs = list[tuple[Any, Value]]
 """Each output port, with its value."""
 
 
-def _sender(h: Harness, unit: Sender, choose: Choose) -> Outputs:
-    """It offers each cell back once, and is busy at least until then."""
-    name, order, spent = h.numbered("sender"), unit.order, unit.spent
-    ordered, taken = order.valid & order.ready, spent.valid & spent.ready
-    has_cell = h.kept(f"{name}_has_cell", ordered, ordered | taken)
-    place = h.kept(f"{name}_place", Cat(order.p.buffer, order.p.cell), ordered)
-    offering = h.kept(f"{name}_offering", spent.valid & ~spent.ready)
-    may_be_busy = h.kept(f"{name}_may_be_busy", unit.busy | ordered)
+def _spending(h: Harness, name: str, spent: Any, ordered: Value, choose: Choose) -> Outputs:
+    """Each cell that is `ordered`, a bit for each place, is offered back once."""
+    unspent = Signal(len(ordered), name=f"{name}_unspent")
+    offered = named(h.m, f"{name}_offered", spent.payload.as_value())
+    given_back = one_hot(spent.valid & spent.ready, offered, len(unspent))
+    h.m.d.sync += unspent.eq(unspent & ~given_back | ordered)
+    h.claim(f"overflow_cells_of_{name}_are_new", (ordered & unspent) == 0)
     return [
-        (spent.valid, has_cell & (offering | choose(spent.valid))),
-        (spent.payload, Mux(spent.valid, place, choose(spent.payload))),
-        (unit.busy, has_cell & ~spent.valid | may_be_busy & choose(unit.busy)),
-        (order.ready, ~unit.busy & (~spent.valid | spent.ready & unit._overlap)),
+        (spent.payload, choose(spent.payload)),
+        (spent.valid, unspent.bit_select(offered, 1) & choose(spent.valid)),
     ]
+
+
+def cell_ordered(unit: Sender) -> Value:
+    """A bit for each place, set as the sender takes an order to read it."""
+    order, geometry = unit.order, unit._geometry
+    places = place_count(geometry.place, geometry.buffers)
+    return one_hot(order.valid & order.ready, order.p.place.as_value(), places)
+
+
+def _sender(h: Harness, unit: Sender, choose: Choose) -> Outputs:
+    """Once it is not busy, it is ready for an order and for a header until each comes."""
+    name = h.numbered("sender")
+    outputs = [(unit.busy, choose(unit.busy))]
+    for part, port in (("order", unit.order), ("header", unit.header)):
+        promised = Signal(name=f"{name}_promised_{part}")
+        h.m.d.sync += promised.eq((promised | ~unit.busy) & ~port.valid)
+        outputs.append((port.ready, promised | ~unit.busy | choose(port.ready)))
+    return outputs + _spending(h, name, unit.spent, cell_ordered(unit), choose)
 
 
 def operands_ordered(unit: Station, cells: int) -> Value:
@@ -46,24 +62,23 @@ def operands_ordered(unit: Station, cells: int) -> Value:
 
 
 def _station(h: Harness, unit: Station, choose: Choose) -> Outputs:
-    """With one lane. It finishes each job once, and offers each operand's cell back once."""
-    name, order, spent, finished = h.numbered("station"), unit.order, unit.spent, unit.finished
-    starts, cells = order.valid & order.ready, 1 << len(spent.p.cell)
-    busy = h.kept(f"{name}_busy", starts, starts | finished.valid & finished.ready)
+    """With one lane. It announces each job once, in a sum cell that has been vacated."""
+    name, order, announcing = h.numbered("station"), unit.order, unit.announcing
+    starts, announces = order.valid & order.ready, announcing.valid & announcing.ready
+    busy = h.kept(f"{name}_busy", starts, starts | announces)
     job = h.kept(f"{name}_job", order.p.job, starts)
-    unspent = Signal(len(order.p.ports) * cells, name=f"{name}_unspent")
-    offered = named(h.m, f"{name}_offered", Cat(spent.p.cell, spent.p.buffer))
-    given_back = Mux(spent.valid & spent.ready, 1 << offered, 0)
-    ordered = operands_ordered(unit, cells)
-    h.m.d.sync += unspent.eq(unspent & ~given_back | ordered)
-    h.claim(f"operands_of_{name}_are_new", (ordered & unspent) == 0)
+    sums = Signal(unit._sum_cells, name=f"{name}_sums")
+    vacated = one_hot(unit.vacate, unit.vacated, len(sums))
+    h.m.d.sync += sums.eq(sums & ~vacated | one_hot(announces, announcing.p.cell, len(sums)))
+    h.claim(f"overflow_sums_of_{name}_vacated_once", (vacated & ~sums) == 0)
+    in_free_cell = (~sums).bit_select(announcing.p.cell, 1)
+    ordered = operands_ordered(unit, 1 << len(unit.spent.p.cell))
     return [
         (order.ready, ~busy & choose(order.ready)),
-        (spent.payload, choose(spent.payload)),
-        (spent.valid, unspent.bit_select(offered, 1) & choose(spent.valid)),
-        (finished.valid, busy & choose(finished.valid)),
-        (finished.p.job, Mux(finished.valid, job, choose(finished.p.job))),
-        (finished.p.cell, choose(finished.p.cell)),
+        (announcing.p.cell, choose(announcing.p.cell)),
+        (announcing.valid, busy & in_free_cell & choose(announcing.valid)),
+        (announcing.p.job, Mux(announcing.valid, job, choose(announcing.p.job))),
+        *_spending(h, name, unit.spent, ordered, choose),
     ]
 
 
@@ -76,12 +91,18 @@ def outlined(h: Harness, m: Module, unit: Sender | Station) -> None:
     outputs = _outline(h, unit, lambda port: h.free(h.numbered("choice"), len(Value.cast(port))))
     m.d.comb += [Value.cast(port).eq(value) for port, value in outputs]
     if isinstance(unit, Sender):
-        ordered = unit.order.valid & unit.order.ready
+        claim_ready(h, unit)
         m.d.sync += [
-            unit.flits.valid.eq(ordered),
-            unit.flits.p.data.eq(Mux(ordered, unit.order.p.header, 0)),
+            unit.flits.valid.eq(unit.header.valid),
+            unit.flits.p.data.eq(Mux(unit.header.valid, unit.header.payload, 0)),
         ]
         m.d.comb += unit.flits.p.last.eq(1)
+
+
+def claim_ready(h: Harness, sender: Sender) -> None:
+    """Control does not wait for `ready`, so an order that came too soon would be a packet lost."""
+    for port in (sender.order, sender.header):
+        h.claim(h.numbered("order_finds_sender_ready"), port.ready, when=port.valid)
 
 
 def claim_within_outline(h: Harness, unit: Sender | Station) -> None:

@@ -1,8 +1,8 @@
 """Senders and watchers of packets whose header is one flit.
 
-No relay looks at a header's `token`, or moves a value to another place in its flit. So a few bits
-there, the tag, can stand for all: they mark one packet, which the solver picks, and label each
-flit of a body.
+No relay looks at a header's `token`, but for its batch, or moves a value to another place in its
+flit. So a few bits there, the tag, can stand for all: they mark one packet, which the solver picks,
+and label each flit of a body.
 """
 
 from dataclasses import dataclass
@@ -22,6 +22,11 @@ LINK, LANE = range(2)
 
 def header(**fields: Value | int) -> Value:
     return fixed_fields(Const(0, wire.FIXED_BITS), **fields)
+
+
+def token_of(mark: Value, batch: Value) -> Value:
+    """A `token`, whose top bit names its batch."""
+    return mark | batch << wire.BATCH.offset - wire.TOKEN.offset
 
 
 def tag_of(flit: Value, bits: int) -> Value:

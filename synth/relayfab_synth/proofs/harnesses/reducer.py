@@ -73,5 +73,9 @@ def reducer_operands(*, chunk_flits: int, adder_latency: int, operands: int) -> 
     h.claim("operands_each_once", result.p.data == Mux(its_turn, expected, 0), when=result.valid)
     in_place = (left_place == marked_place) & (result.p.last == expected_last)
     h.claim("operands_in_place", in_place, when=result.valid & its_turn)
-    h.goal(gives & its_turn & expected.all() & (marked_place == chunk_flits - 1))
+    reached = gives & its_turn & expected.all() & (marked_place == chunk_flits - 1)
+    if chunk_flits > adder_latency + 1:
+        at_once = takes & marked & (place == 0) & ~first & h.kept("just_took", takes)
+        reached &= h.ever("followed_at_once", at_once)
+    h.goal(reached)
     return h

@@ -1,6 +1,6 @@
 """A chunk's way through a buffer: a receiver writes it while a sender, behind a rival, reads it."""
 
-from amaranth import Cat, Signal, Value
+from amaranth import Cat, Mux, Signal, Value
 from amaranth.lib import wiring
 
 from relayfab_hw.logic import named, one_hot, select
@@ -13,7 +13,7 @@ from relayfab_hw.relay.parts.receiver import Receiver
 from relayfab_hw.relay.parts.sender import Sender
 from relayfab_model.spec import wire
 from relayfab_synth.proofs.harness import Harness
-from relayfab_synth.proofs.harnesses.outlines import claim_within_outline
+from relayfab_synth.proofs.harnesses.outlines import claim_ready, claim_within_outline
 from relayfab_synth.proofs.harnesses.packets import FLIT_BITS, Mark, Packets, header, tag_of
 from relayfab_synth.proofs.harnesses.stand_ins import plain_fifo
 
@@ -40,12 +40,9 @@ def _feed(h: Harness, receiver: Receiver, geometry: Geometry, used: Value) -> tu
     return one_hot(sent.opens, cell, geometry.cells), h.kept("marked_length", length, mark.falls)
 
 
-def sender(
-    *, cells: int, cell_flits: int, banks: int, memory_latency: int, overlap: bool
-) -> Harness:
+def sender(*, cells: int, cell_flits: int, banks: int, memory_latency: int) -> Harness:
     """Each chunk is ordered once, at any time after its header has come, so it may cut through.
-    The rival has precedence, and reads anywhere at any time. Without `overlap`, the crossbar is
-    pipelined too, as in a relay.
+    The rival has precedence, and reads anywhere at any time.
     """
     shape = wire.HeaderShape(flit_bits=FLIT_BITS)
     geometry = Geometry(
@@ -56,13 +53,8 @@ def sender(
         banks=banks,
         memory_latency=memory_latency,
     )
-    receiver, crossbar = (
-        Receiver(shape, geometry),
-        Crossbar(
-            geometry, cells=[cells], reach=[[0], [0]], cut_through=True, pipelined=int(not overlap)
-        ),
-    )
-    unit = Sender(shape, geometry, overlap=overlap)
+    receiver, unit = Receiver(shape, geometry), Sender(shape, geometry)
+    crossbar = Crossbar(geometry, cells=[cells], reach=[[0], [0]], cut_through=range(1))
     h = Harness(receiver, crossbar, unit, stand_ins={Fifo: plain_fifo}, zeroed_memories=True)
     rival, order, spent = crossbar.read[0], unit.order, unit.spent
     wiring.connect(h.m, receiver.write, crossbar.write[0])
@@ -73,21 +65,29 @@ def sender(
     stored = named(h.m, "stored", one_hot(receiver.opened, receiver.cell, cells))
     fields = header(length=get(receiver.header, wire.LENGTH), token=tag_of(receiver.header, 1))
     headers = [h.kept(f"header_{cell}", fields, stored[cell]) for cell in range(cells)]
+    cell = h.within("ordered_cell", 0, cells - 1)
+    chosen, late = named(h.m, "chosen", select(cell, headers)), h.free("header_is_late")
+    follows, promised = h.kept("follows", order.valid & late), Signal(name="promised")
+    may_order = (promised | ~unit.busy) & ~follows & unsent.bit_select(cell, 1)
     h.m.d.comb += [
         rival.valid.eq(h.free("rival_reads")),
-        rival.address.eq(h.within("rival_address", 0, cells * geometry.stride - 1)),
-        order.p.cell.eq(h.within("ordered_cell", 0, cells - 1)),
-        order.p.header.eq(select(order.p.cell, headers)),
-        order.valid.eq(h.free("orders") & unsent.bit_select(order.p.cell, 1)),
+        rival.address.eq(h.within("rival_address", 0, cells * cell_flits - 1)),
+        order.p.place.cell.eq(cell),
+        order.p.length.eq(get(chosen, wire.LENGTH)),
+        order.valid.eq(h.free("orders") & may_order),
+        unit.header.valid.eq(follows | order.valid & ~late),
+        unit.header.payload.eq(Mux(follows, h.kept("late_header", chosen, order.valid), chosen)),
         spent.ready.eq(h.free("takes_back")),
     ]
     got, owed = Packets(h, "out", unit.flits, cell_flits), Signal(name="owed")
-    ordered, copy = order.valid & order.ready, got.opens & tag_of(unit.flits.p.data, 1)
+    copy = got.opens & tag_of(unit.flits.p.data, 1)
     h.m.d.sync += [
+        promised.eq((promised | ~unit.busy) & ~order.valid & ~follows),
         used.eq(used & ~one_hot(spent.valid & spent.ready, spent.p.cell, cells) | taken),
-        unsent.eq(unsent & ~one_hot(ordered, order.p.cell, cells) | stored),
-        owed.eq(owed & ~copy | ordered & tag_of(order.p.header, 1)),
+        unsent.eq(unsent & ~one_hot(order.valid, cell, cells) | stored),
+        owed.eq(owed & ~copy | order.valid & tag_of(chosen, 1)),
     ]
+    claim_ready(h, unit)
     got.take()
     got.claim_flits_in_order(length)
     h.claim("order_once", owed, when=copy)
