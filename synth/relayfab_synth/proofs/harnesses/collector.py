@@ -1,5 +1,7 @@
 """The collector's way from a COLLECT to its cells, at ports that have cells at any time."""
 
+from functools import partial
+
 from amaranth import Cat, Const, Signal
 
 from relayfab_hw.logic import named, one_hot
@@ -16,7 +18,7 @@ def collector(*, depth_limit: int) -> Harness:
     """Two batches. The link and the lane each have one job at a time, of any depth and batch."""
     p = smallest_relay(flit_bits=FLIT_BITS, depth_limit=depth_limit)
     unit = Collector(p)
-    h = Harness(unit, stand_ins={Fifo: plain_fifo}, zeroed_memories=True)
+    h = Harness(unit, stand_ins={Fifo: partial(plain_fifo, most=2)}, zeroed_memories=True)
     seeking, reserving, served = unit.seeking, unit.reserving, []
     h.drive_freely(unit, "has_cell")
     h.m.d.comb += unit.port_enable.eq(1)

@@ -1,16 +1,20 @@
 """The combiner's control, between a child and a host that answer in any order, after any time."""
 
+from functools import partial
+
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from relayfab_hw.logic import any_of, named, one_hot
 from relayfab_hw.relay.combine.combiner import Combiner
 from relayfab_hw.relay.combine.station import Station
+from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_hw.relay.parts.header import get
+from relayfab_hw.relay.parts.inlet import Inlets
 from relayfab_hw.relay.parts.sender import Sender
 from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import RelayParameters
-from relayfab_synth.proofs.harness import Harness
+from relayfab_synth.proofs.harness import Harness, StandIns
 from relayfab_synth.proofs.harnesses.outlines import cell_ordered, operands_ordered, outlined
 from relayfab_synth.proofs.harnesses.packets import (
     FLIT_BITS,
@@ -23,7 +27,11 @@ from relayfab_synth.proofs.harnesses.packets import (
     token_of,
 )
 from relayfab_synth.proofs.harnesses.relay import smallest_relay
-from relayfab_synth.proofs.harnesses.stand_ins import plain_fifo
+from relayfab_synth.proofs.harnesses.stand_ins import (
+    first_cells_only,
+    plain_depth_queues,
+    plain_fifo,
+)
 
 
 def _answer(h: Harness, unit: Combiner, p: RelayParameters, port: int, read: Value) -> Value:
@@ -82,7 +90,13 @@ def combiner(*, batches: int, entrances: tuple[int, ...], jobs: int) -> Harness:
         outlined(h, m, sender)
         m.d.comb += next(unwatched).eq(cell_ordered(sender))
 
-    stand_ins = {Fifo: plain_fifo, Station: watched_station, Sender: watched_sender}
+    stand_ins: StandIns = {
+        Fifo: partial(plain_fifo, most=jobs * len(entrances)),
+        DepthQueues: partial(plain_depth_queues, most=jobs),
+        Inlets: partial(first_cells_only, most=jobs),
+        Station: watched_station,
+        Sender: watched_sender,
+    }
     h = Harness(unit, stand_ins=stand_ins, zeroed_memories=True)
     h.m.d.comb += unit.port_enable.eq(1)
     collects = [Packets(h, f"collect_{port}", unit.collect_in[port], 0) for port in ports]
@@ -91,7 +105,7 @@ def combiner(*, batches: int, entrances: tuple[int, ...], jobs: int) -> Harness:
     for port in entrances:
         asks, slot, may_ask = collects[port], Const(0), Const(1)
         if port == LINK:
-            slot, may_ask = _free_slot(h, unit, asks, cells)
+            slot, may_ask = _free_slot(h, unit, asks, jobs)
         under_way = Signal(range(jobs + 1), name=f"under_way_{port}")
         h.m.d.sync += under_way.eq(under_way + asks.opens - unit.out[port].valid)
         token = token_of(mark.offered[port], h.free(f"batch_{port}"))

@@ -1,11 +1,11 @@
 """The linked lists of a port, against a plain queue for each depth."""
 
-from amaranth import Cat, Module, Signal
+from amaranth import Signal
 
-from relayfab_hw.logic import one_hot, select
+from relayfab_hw.logic import one_hot
 from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_synth.proofs.harness import Harness
-from relayfab_synth.proofs.harnesses.stand_ins import ShiftQueue
+from relayfab_synth.proofs.harnesses.stand_ins import PlainDepthQueues
 
 
 def depth_queues(*, levels: int, chunks: int) -> Harness:
@@ -20,16 +20,11 @@ def depth_queues(*, levels: int, chunks: int) -> Harness:
         unit.enqueue.eq(h.free("joins") & ~queued.bit_select(unit.chunk, 1)),
         unit.dequeue.eq(leaves & unit.waiting.bit_select(unit.dequeue_level, 1)),
     ]
-    plain = []
-    for level in range(levels):
-        m = h.m.submodules[f"plain_{level}"] = Module()
-        push = unit.enqueue & (unit.enqueue_level == level)
-        pop = unit.dequeue & (unit.dequeue_level == level)
-        plain.append(ShiftQueue(m, chunks, push=push, item=unit.chunk, pop=pop))
-    front = select(unit.dequeue_level, [queue.front for queue in plain])
+    plain = PlainDepthQueues(h.m, unit, chunks)
+    front = plain.front
     left, joined = one_hot(unit.dequeue, front, chunks), one_hot(unit.enqueue, unit.chunk, chunks)
     h.m.d.sync += queued.eq(queued & ~left | joined)
-    h.claim("order_none_lost_or_doubled", unit.waiting == Cat(queue.valid for queue in plain))
+    h.claim("order_none_lost_or_doubled", unit.waiting == plain.waiting)
     h.claim("order_within_a_depth", unit.front == front, when=unit.dequeue)
     h.goal(h.ever("filled", queued.all() & unit.waiting.all()) & (queued == 0))
     return h

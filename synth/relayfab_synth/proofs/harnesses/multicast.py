@@ -1,9 +1,12 @@
 """The whole multicast unit, between neighbours that keep the protocol and may stall for ever."""
 
+from functools import partial
+
 from amaranth import Cat, Module, Signal, Value
 
 from relayfab_hw.logic import any_of, named, one_hot
 from relayfab_hw.relay.dispatch.multicast import Multicast
+from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_hw.relay.parts.header import get
 from relayfab_hw.relay.parts.sender import Sender
@@ -20,7 +23,7 @@ from relayfab_synth.proofs.harnesses.packets import (
     Tree,
     tag_of,
 )
-from relayfab_synth.proofs.harnesses.stand_ins import plain_fifo
+from relayfab_synth.proofs.harnesses.stand_ins import plain_depth_queues, plain_fifo
 
 
 def _lend(h: Harness, unit: Multicast, port: int, sent: Packets, cells: int) -> tuple[Value, Value]:
@@ -85,7 +88,11 @@ def multicast(
         here = offer.valid & offer.ready & (offer.p.buffer == LINK)
         m.d.comb += next(unwatched).eq(one_hot(here, offer.p.cell, cells))
 
-    stand_ins: StandIns = {Fifo: plain_fifo, Sender: watched_sender}
+    stand_ins: StandIns = {
+        Fifo: plain_fifo,
+        DepthQueues: partial(plain_depth_queues, most=cells * len(entrances)),
+        Sender: watched_sender,
+    }
     h = Harness(unit, stand_ins=stand_ins, zeroed_memories=True)
     h.m.d.comb += unit.port_enable.eq(1)
     into = [Packets(h, f"into_{port}", unit.into[port], cell_flits) for port in ports]
