@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from amaranth import Module
 
@@ -25,15 +25,10 @@ class Fault:
     rewire: Callable[[Any, Any], Any]
 
 
-U = TypeVar("U", bound=Unit)
-
-
-def inside(m: Module, outer: U) -> U:
-    """The same unit with new ports, each joined to `outer`'s until it is assigned again."""
-    inner = object.__new__(type(outer))
-    inner.__dict__.update(vars(outer), **outer.signature.members.create(path=("sound",)))
-    expose(m, outer, inner, list(outer.signature.members))
-    return inner
+def _with_new_ports(unit: Unit) -> Unit:
+    twin = object.__new__(type(unit))
+    twin.__dict__.update(vars(unit), **unit.signature.members.create(path=("sound",)))
+    return twin
 
 
 class Workbench(ModuleLibrary):
@@ -47,7 +42,8 @@ class Workbench(ModuleLibrary):
         assert unit.own_reset is None, "a harness has no reset"
         m = Module()
         if self._fault and isinstance(unit, self._fault.kind):
-            outer, unit = unit, inside(m, unit)
+            outer, unit = unit, _with_new_ports(unit)
+            expose(m, outer, unit, list(unit.signature.members))
             m.d.comb += self._fault.rewire(outer, unit)
         if stand_in := self._stand_ins.get(type(unit)):
             stand_in(m, unit)

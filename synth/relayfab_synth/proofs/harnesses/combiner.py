@@ -5,16 +5,17 @@ from functools import partial
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 
 from relayfab_hw.logic import any_of, named, one_hot
+from relayfab_hw.relay.combine.collector import Collector
 from relayfab_hw.relay.combine.combiner import Combiner
 from relayfab_hw.relay.combine.station import Station
 from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_hw.relay.parts.header import get
-from relayfab_hw.relay.parts.inlet import Inlets
 from relayfab_hw.relay.parts.sender import Sender
 from relayfab_model.spec import wire
 from relayfab_model.spec.parameters import RelayParameters
 from relayfab_synth.proofs.harness import Harness, StandIns
+from relayfab_synth.proofs.harnesses.collector import plain_collector
 from relayfab_synth.proofs.harnesses.outlines import cell_ordered, operands_ordered, outlined
 from relayfab_synth.proofs.harnesses.packets import (
     FLIT_BITS,
@@ -28,7 +29,6 @@ from relayfab_synth.proofs.harnesses.packets import (
 )
 from relayfab_synth.proofs.harnesses.relay import smallest_relay
 from relayfab_synth.proofs.harnesses.stand_ins import (
-    first_cells_only,
     plain_depth_queues,
     plain_fifo,
 )
@@ -73,9 +73,10 @@ def _free_slot(h: Harness, unit: Combiner, asks: Packets, cells: int) -> tuple[V
     return slot, ~lent.bit_select(slot, 1)
 
 
-def combiner(*, batches: int, entrances: tuple[int, ...], jobs: int) -> Harness:
+def combiner(*, batches: int, entrances: tuple[int, ...], jobs: int, endless: bool) -> Harness:
     """One link, one lane, one station, and two landing cells a port for each batch. COLLECTs come
-    by `entrances`, each while fewer than `jobs` of its own await their sums.
+    by `entrances`, each while fewer than `jobs` of its own await their sums. Unless they
+    are `endless`, no more come after those.
     """
     p = smallest_relay(flit_bits=FLIT_BITS, batches=batches)
     unit, ports, cells = Combiner(p), range(p.ports), p.landing_cells
@@ -93,7 +94,7 @@ def combiner(*, batches: int, entrances: tuple[int, ...], jobs: int) -> Harness:
     stand_ins: StandIns = {
         Fifo: partial(plain_fifo, most=jobs * len(entrances)),
         DepthQueues: partial(plain_depth_queues, most=jobs),
-        Inlets: partial(first_cells_only, most=jobs),
+        Collector: partial(plain_collector, slots=jobs, entrances=entrances),
         Station: watched_station,
         Sender: watched_sender,
     }
@@ -107,7 +108,7 @@ def combiner(*, batches: int, entrances: tuple[int, ...], jobs: int) -> Harness:
         if port == LINK:
             slot, may_ask = _free_slot(h, unit, asks, jobs)
         under_way = Signal(range(jobs + 1), name=f"under_way_{port}")
-        h.m.d.sync += under_way.eq(under_way + asks.opens - unit.out[port].valid)
+        h.m.d.sync += under_way.eq(under_way + asks.opens - (unit.out[port].valid & endless))
         token = token_of(mark.offered[port], h.free(f"batch_{port}"))
         fields = {"cell": slot, "length": p.chunk_flits, "token": token}
         asks.send(

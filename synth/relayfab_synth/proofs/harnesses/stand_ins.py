@@ -6,10 +6,8 @@ from relayfab_hw.arith.adder import Adder
 from relayfab_hw.logic import any_of, named, select
 from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_hw.relay.parts.fifo import Fifo
-from relayfab_hw.relay.parts.inlet import Inlets
 from relayfab_hw.unit import Unit, verilog_ports
 from relayfab_synth.proofs.harness import Harness
-from relayfab_synth.proofs.workbench import inside
 
 
 class ShiftQueue:
@@ -80,17 +78,6 @@ def plain_depth_queues(h: Harness, m: Module, unit: DepthQueues, *, most: int) -
     may_join = plain.has_room & ~plain.holds_chunk & (unit.enqueue_level < len(unit.waiting))
     h.claim(f"order_leaving_{name}", may_leave, when=unit.dequeue)
     h.claim(f"overflow_{name}", may_join, when=unit.enqueue)
-
-
-def first_cells_only(h: Harness, m: Module, inlets: Inlets, *, most: int) -> None:
-    """The real ones, claimed to name only their first cells. The bits that are then zero are wired
-    to zero, so the solver drops them from every later stage and table.
-    """
-    real, bits = inside(m, inlets), (most - 1).bit_length()
-    real.build(m)
-    cell = real.fetched.packet.cell
-    m.d.comb += inlets.fetched.packet.cell.eq(cell[:bits])
-    h.claim("overflow_first_cells_only", cell >> bits == 0)
 
 
 def adder_without_carries(h: Harness, m: Module, adder: Adder) -> None:
