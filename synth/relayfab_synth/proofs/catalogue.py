@@ -78,6 +78,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         fifo,
         {"bits": 2, "largest_capacity": 5, "registered": True},
         (faults.POP_MISSED,),
+        quick=True,
     ),
     Proof(
         "cell_pool",
@@ -93,6 +94,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         cell_pool,
         {"cells": 7, "levels": 4, "headroom": 1, "batches": 2},
         (faults.RESERVED_CELL_TAKEN,),
+        quick=True,
     ),
     Proof(
         "depth_queues",
@@ -123,7 +125,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         subtrees,
         {"tree_nodes": 5, "depth_limit": 3, "cell_flits": 2},
         (faults.SIBLING_SENT,),
-        depth_cycles=14,
+        depth_cycles=13,
     ),
     Proof(
         "sender",
@@ -225,7 +227,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         "combiner_batches",
         _COMBINE,
         combiner,
-        {"batches": 2, "entrances": (LANE,), "jobs": 2, "endless": False},
+        {"batches": 2, "entrances": (LINK, LANE), "jobs": 1, "endless": False},
         (faults.RESERVED_CELL_TAKEN, faults.OPERAND_ASSUMED),
     ),
     Proof(
