@@ -231,6 +231,14 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         (faults.RESERVED_CELL_TAKEN, faults.OPERAND_ASSUMED),
     ),
     Proof(
+        "combiner_contended",
+        _COMBINE,
+        combiner,
+        {"batches": 2, "entrances": (LINK, LANE), "jobs": 2, "endless": True},
+        (faults.CELL_LENT_TWICE, faults.OPERAND_ASSUMED),
+        depth_cycles=16,
+    ),
+    Proof(
         "summer",
         ("relay",),
         summer,

@@ -11,7 +11,8 @@ from relayfab_hw.relay.parts.inlet import Inlets
 from relayfab_hw.relay.parts.splitter import Splitter
 from relayfab_hw.relay.relay import Relay
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import RelayParameters, smallest_cells
+from relayfab_model.spec.parameters import RelayParameters
+from relayfab_model.spec.sizing import smallest_cells
 from relayfab_synth.proofs.harness import Harness
 from relayfab_synth.proofs.harnesses.stand_ins import anything
 
