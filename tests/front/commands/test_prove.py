@@ -12,7 +12,7 @@ import relayfab
 from relayfab.cli.app import app
 from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_synth.proofs import prover
-from relayfab_synth.proofs.deadlock.protocol import LANDING, explore
+from relayfab_synth.proofs.deadlock.protocol import Guard, explore
 
 
 def prove(*arguments):
@@ -26,15 +26,15 @@ def test_the_protocol_cannot_deadlock_and_the_search_needs_no_tool(tmp_path, mon
     stale.parent.mkdir()
     stale.touch()
     result = relayfab.prove("fabric")
-    assert (result.proved, result.failed) == (3, 0)
-    assert [len(each.faults_caught) for each in result.proofs] == [1, 1, 0]
-    assert min(each.states for each in result.proofs) > 10_000
+    assert (result.proved, result.failed) == (8, 0)
+    assert [len(each.faults_caught) for each in result.proofs] == [1, 1, 0, 1, 0, 0, 2, 1]
+    assert min(each.states for each in result.proofs[:3]) > 10_000
     assert set(result.out.iterdir()) == {each.cover for each in result.proofs}
     assert list((tmp_path / "scratch").iterdir()) == []
 
 
 def test_a_deadlock_exits_1_and_leaves_its_steps(tmp_path, monkeypatch):
-    monkeypatch.setattr(prover, "explore", partial(explore, unreserved=LANDING))
+    monkeypatch.setattr(prover, "explore", partial(explore, without=Guard.LANDING))
     ran = prove("fabric", "--quick", "--out", tmp_path)
     steps = (tmp_path / "deadlock_pair.counterexample.txt").read_text().splitlines()
     assert ran.exit_code == 1

@@ -58,7 +58,7 @@ def test_a_bound_too_short_for_the_cover_is_a_failure(prove):
 
 def test_a_fault_that_goes_unseen_is_a_failure(prove):
     harmless = Fault("order", "nothing", Fifo, lambda outer, inner: [])
-    parameters = {"bits": 1, "largest_capacity": 1}
+    parameters = {"bits": 1, "largest_capacity": 1, "registered": False}
     proof = replace(PROOFS["fifo"], parameters=parameters, faults=(harmless,), depth_cycles=8)
     assert prove(proof).failure == "it misses a planted fault: nothing"
 
