@@ -20,6 +20,7 @@ from relayfab.commands.simulate import SimulationResult
 from relayfab.report.style import BLUE, GREEN, ORANGE, house_style, save_figure
 from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.spec.sizing import LinkSpeed
+from relayfab_model.topology.load import load_topology
 
 HIDDEN, LATENCY_NS, SEED = 7168, 200, 7
 RATES = (100, 400, 800)
@@ -104,10 +105,20 @@ def switch(_: list[Traffic]) -> None:
 
 
 def fp8(traffics: list[Traffic]) -> None:
-    heading("Gb/s", "Traffic", "Dispatch %", "Dispatch µs", "In BF16, µs")
+    heading(
+        "Gb/s",
+        "Traffic",
+        "Dispatch %",
+        "Dispatch µs",
+        "In BF16, µs",
+        "With a third of the rounds: %",
+        "µs",
+    )
     for rate, traffic in product(reversed(RATES), (traffics[0], traffics[-1])):
         result, bf16 = run(traffic, 32, rate, dispatch_format="fp8"), run(traffic, 32, rate)
         times = microseconds(result, result.dispatch_cycles, bf16.dispatch_cycles)
+        fewer = run(traffic, 32, rate, dispatch_format="fp8", rounds=result.rounds // 3)
+        times += [by_phase(fewer)[0], *microseconds(fewer, fewer.dispatch_cycles)]
         row([rate, named(traffic), by_phase(result)[0], *times])
 
 
@@ -126,7 +137,7 @@ def small(traffics: list[Traffic]) -> None:
     """
     columns = (f"{phase} {each}" for phase in PHASES for each in ("µs", "bound, µs"))
     heading("Gb/s", "Tokens a node", "Traffic", *columns)
-    diameter = relayfab.topology("expander:32,seed=1").diameter
+    diameter = load_topology("expander:32,seed=1").diameter
     for rate, tokens, traffic in product((800, 100), (8, 32), (traffics[0], traffics[-1])):
         result = run(traffic, 32, rate, tokens)
         link, token = LATENCY_NS / result.cycle_ns, 16 * HIDDEN / result.parameters["flit_bits"]

@@ -12,6 +12,7 @@ from relayfab_model.progress import Progress
 from relayfab_model.relay.settings import LinkSpeedSettings
 from relayfab_model.settings import like
 from relayfab_model.spec.parameters import RelaySettings
+from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_sim.testbenches.looped import node_bench
 from relayfab_synth.bundle import Testbench
 from relayfab_synth.register_files import c_header, markdown
@@ -23,10 +24,18 @@ class NodeUnit(UnitSettings, RelaySettings, FittedBuilderSettings, LinkSpeedSett
     frame_flits: int = like(LinkParameters, "frame_flits")
     replay_flits: int = like(LinkParameters, "replay_flits")
 
+    def _links(self) -> LinkSpeed:
+        if self.topology is None:
+            return self.link_speed
+        from relayfab_model.network.load import load_network
+
+        return load_network(self.topology, self, timed=False).healthy.link_speed
+
     def design(self) -> Design:
-        fitted, tables = self.from_topology()
+        fitted, tables = self.from_topology(used=LinkSpeedSettings.declared())
         chosen = self.but(**fitted)
-        node = Node(parameters := node_parameters(chosen, chosen.relay_parameters()))
+        link = self._links()
+        node = Node(parameters := node_parameters(chosen, chosen.relay_parameters(link), link))
         texts = {"relayfab_node.h": c_header, "relayfab_node_registers.md": markdown}
         files = {
             name: partial(write_text, text=of(node.register_map)) for name, of in texts.items()

@@ -1,5 +1,6 @@
 """The `treebuilder` unit."""
 
+from collections.abc import Collection
 from dataclasses import asdict
 from functools import partial
 
@@ -19,10 +20,13 @@ class FittedBuilderSettings(BuilderSettings, TableSettings, PresetSettings):
 
     topology: AnyTopology | None = fitting_topology("The builder fits it, and gets its tables.")
 
-    def from_topology(self) -> tuple[dict[str, int], Files]:
-        """The builder's parameters that a topology settles, and its tables."""
+    def from_topology(self, used: Collection[str] = ()) -> tuple[dict[str, int], Files]:
+        """The builder's parameters that a topology settles, and its tables.
+
+        The settings that are `used` have a purpose even without one.
+        """
         if self.topology is None:
-            if of_tables := sorted(self.given.keys() & TableSettings.declared().keys()):
+            if of_tables := sorted(self.given.keys() & TableSettings.declared().keys() - {*used}):
                 needs = (" is for the builder's tables, which need ", Key("topology"))
                 raise InputError(Key(of_tables[0]), *needs)
             return {}, {}

@@ -13,6 +13,7 @@ from relayfab_hw.link.line_side import line_signature
 from relayfab_hw.node.links import Links
 from relayfab_hw.node.parameters import NodeParameters
 from relayfab_hw.node.registers import ADDRESS_BITS, LANE_INPUTS, node_registers
+from relayfab_hw.relay.parts.flips import flip_counters
 from relayfab_hw.relay.relay import Relay
 from relayfab_hw.routing.packer import Packer
 from relayfab_hw.routing.ports import beat_bits
@@ -100,6 +101,8 @@ class Node(Unit):
             control.stale.value.eq(relay.stale),
             control.malformed.value.eq(relay.malformed),
         ]
+        for name in flip_counters(self._parameters.relay.ecc):
+            m.d.comb += getattr(control, name).value.eq(getattr(relay, name))
 
     def _links(self, m: Module, registers: RegisterFile, links: Links) -> None:
         for port, link in enumerate(registers.link):

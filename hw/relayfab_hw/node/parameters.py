@@ -6,6 +6,7 @@ from relayfab_hw.link.parameters import LinkParameters
 from relayfab_model.errors import InputError, Key
 from relayfab_model.settings import Settings
 from relayfab_model.spec.parameters import RelayParameters
+from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_model.spec.tree_builder import BuilderParameters
 
 
@@ -16,7 +17,7 @@ class NodeParameters:
     link: LinkParameters
 
 
-def node_parameters(chosen: Settings, relay: RelayParameters) -> NodeParameters:
+def node_parameters(chosen: Settings, relay: RelayParameters, link: LinkSpeed) -> NodeParameters:
     """The builder and the link adapters take from the relay what they share with it."""
 
     def shared(part: type[Settings]) -> dict[str, int]:
@@ -29,8 +30,9 @@ def node_parameters(chosen: Settings, relay: RelayParameters) -> NodeParameters:
             Key("load_counts", relay.load_counts),
             f" is less than the tree builder's nodes × degree, {counts}",
         )
+    adapter = shared(LinkParameters) | {"cells": relay.dispatch_cells}
     return NodeParameters(
         relay=relay.but(load_counts=max(counts, relay.load_counts)),
         builder=builder,
-        link=chosen.to(LinkParameters, **shared(LinkParameters) | {"cells": relay.dispatch_cells}),
+        link=LinkParameters.for_links(link, **chosen.chosen(LinkParameters) | adapter),
     )

@@ -92,6 +92,8 @@ _CONTROL = (
     Register("malformed", Kind.STATUS, "Malformed packets, since `run` was set"),
     Register("token_beats", Kind.COUNTER, "Beats of the `token` stream"),
     Register("token_stalls", Kind.COUNTER, "Cycles in which it offered one in vain"),
+    Register("corrected", Kind.STATUS, "With ECC: flits corrected, since `run` was set"),
+    Register("uncorrectable", Kind.STATUS, "With ECC: flits that could not be, since then"),
 )
 
 _LANE = (

@@ -21,9 +21,13 @@ class LinkSpeedSettings(PresetSettings):
     link_rate: str = like(LinkSettings, "link_rate", help="The width and the buffers follow it.")
     link_latency: str = like(LinkSettings, "link_latency", help="The buffers follow it.")
 
-    def relay_parameters(self) -> RelayParameters:
-        link = LinkSpeed(units.gbits_per_s(self.link_rate), units.latency_ns(self.link_latency))
-        return RelayParameters.for_links(link, **self.chosen(RelaySettings))
+    @property
+    def link_speed(self) -> LinkSpeed:
+        return LinkSpeed(units.gbits_per_s(self.link_rate), units.latency_ns(self.link_latency))
+
+    def relay_parameters(self, link: LinkSpeed | None = None) -> RelayParameters:
+        """`link` is a topology's, where there is one."""
+        return RelayParameters.for_links(link or self.link_speed, **self.chosen(RelaySettings))
 
 
 class FormatSettings(Settings):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab_model.errors import InputError, Key
+from relayfab_model.errors import InputError, Key, Part
 from relayfab_model.relay.host.state import TAGS
 from relayfab_model.relay.overlap.accelerators import ExpertTimes
 from relayfab_model.simulation.ledger import roofline_of
@@ -31,14 +31,10 @@ class Share(NamedTuple):
 
 def check_overlap(relay: RelayParameters, layers: int) -> None:
     if relay.batches < TAGS:
-        raise InputError(
-            _OVERLAP,
-            " could deadlock unless the relays have ",
-            Key("batches", TAGS),
-            ", and so ",
-            Key("cells", smallest_cells(relay.depth_limit, TAGS)),
-            " or more",
-        )
+        needs: list[Part] = [Key("batches", TAGS)]
+        if relay.cells < (least := smallest_cells(relay.depth_limit, TAGS)):
+            needs += [", and so ", Key("cells", least), " or more"]
+        raise InputError(_OVERLAP, " could deadlock unless the relays have ", *needs)
     if layers > TAGS and not relay.load_counts:
         raise InputError(
             _OVERLAP,

@@ -120,7 +120,7 @@ class RelaySettings(Settings):
     lanes: int = setting(
         lambda it: min(it.degree + 1, MAX_LANES),
         "Host streams of each kind.",
-        shown="the degree + 1",
+        shown=f"the degree + 1, up to {MAX_LANES}",
         within=(1, MAX_LANES),
     )
     banks: int = setting(
@@ -129,7 +129,7 @@ class RelaySettings(Settings):
     reducers: int = setting(
         lambda it: min((5 * it.degree + 1) // 2, MAX_REDUCERS),
         "The pool of reducers.",
-        shown="2.5 × the degree",
+        shown=f"2.5 × the degree, up to {MAX_REDUCERS}",
         within=(1, MAX_REDUCERS),
     )
     sum_cells: int = setting(

@@ -64,7 +64,7 @@ def _show_relay(result: SimulationResult) -> None:
     print(
         f"relay: {relay['flit_bits']:,}-bit flits at {1000 * gigahertz:,.0f} MHz{fast}; "
         f"{relay['cells']} cells of {relay['chunk_bytes']:,} bytes, "
-        f"{result.buffer_bytes_per_link / 1024:,.0f} KiB a link; "
+        f"{result.buffer_bytes_per_link / 1024:,.1f} KiB a link; "
         f"a hop of {RelayParameters(**relay).hop_cycles * result.cycle_ns:.1f} ns; "
         f"trees up to {relay['depth_limit']} deep"
     )

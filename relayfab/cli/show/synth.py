@@ -20,7 +20,7 @@ def show(result: SynthResult) -> None:
         "MHz on an ECP5-85" if result.area is None else "MHz": result.fmax_mhz,
     }
     if result.power_mw:
-        figures |= {f"mW, {name}": mw for name, mw in vars(result.power_mw).items()}
+        figures |= {f"mW, {name}": float(f"{mw:.3g}") for name, mw in vars(result.power_mw).items()}
     rows = [[name, f"{value:,}"] for name, value in figures.items() if value is not None]
     show_table([result.top, result.target], rows)
     if result.critical_path:
@@ -32,6 +32,7 @@ def show(result: SynthResult) -> None:
 def _show_conditions(given: Conditions, timed: bool) -> None:
     macro = given.macro
     print(f"Memories of {MACRO_WORDS} words or more are macros, of area {macro.bit_area:g} a bit.")
+    print("Areas are in the library's own unit, which is usually µm².")
     if timed:
         print(
             f"A macro takes {macro.read_ps:g} ps to data and {macro.setup_ps:g} ps of set-up, with "

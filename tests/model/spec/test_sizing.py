@@ -49,3 +49,18 @@ def test_buffers_grow_with_what_a_link_holds():
     near, far = (RelayParameters.for_links(LinkSpeed(800, ns)) for ns in (200, 2000))
     more_in_flight = 800 * 1800 / 8
     assert far.buffer_bytes_per_link - near.buffer_bytes_per_link > 2 * 5 * more_in_flight
+
+
+def test_a_node_and_its_adapters_follow_the_flags_or_the_topologys_own_links(write):
+    from relayfab.units.link import LinkUnit
+    from relayfab.units.node import NodeUnit
+
+    links = {"link_rate": "800Gb/s", "link_latency": "1us"}
+    ring = write("ring.edges", "0 1 1us 800Gb/s\n1 2 1us 800Gb/s\n2 0 1us 800Gb/s\n")
+    for node in (NodeUnit(degree=2, **links), NodeUnit(topology=ring)):
+        made = node.design().parameters
+        assert (made.relay.flit_bits, made.relay.chunk_bytes) == (1024, 7424)
+        assert (made.link.flit_bits, made.link.replay_flits) == (1024, 2048)
+    assert LinkUnit(**links).design().parameters.replay_flits == 2048
+    with pytest.warns(relayfab.InputWarning, match="a round trip is 3,218 flits"):
+        LinkUnit(link_rate="800Gb/s", link_latency="2us").design()

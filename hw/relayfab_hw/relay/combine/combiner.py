@@ -210,8 +210,21 @@ class Combiner(Unit):
         record = data.View(layout, stage(m, "following_up", record=found)["record"])
         return delayed(m, "following_up", source_of.any(), 1), place, record
 
+    def _follow_up(
+        self, m: Module, landings: list[Landing], place: data.View, record: data.View
+    ) -> tuple[Value, Value]:
+        """(the place holds the job's whole answer, or else the last of its operands)."""
+        p, cell_bits = self._parameters, index_bits(self._parameters.landing_cells)
+        whole = named(m, "whole", (place.buffer >= p.ports) | record.lone)
+        landed = Cat(
+            each.landed.bit_select(record.sum.cells.word_select(min(port, p.degree), cell_bits), 1)
+            for port, each in enumerate(landings)
+        )
+        return whole, ~whole & ((record.sum.ports & ~landed) == 0)
+
     def _start_sum(self, m: Module, stations: list[Station], complete: Value, order: Value) -> None:
         p = self._parameters
+        # A job that has a sum holds at least two cells.
         to_sum = Fifo(bits=self._sum.size, capacity=p.ports * p.landing_cells // 2)
         m.submodules.to_sum = to_sum
         idle = named(m, "idle", Cat(station.order.ready for station in stations))
@@ -280,19 +293,12 @@ class Combiner(Unit):
             ]
 
     def build(self, m: Module) -> None:
-        p, cell_bits = self._parameters, index_bits(self._parameters.landing_cells)
         landings, stations, senders = self._data_path(m)
         collector = self._collector(m, landings)
         jobs = self._jobs(m, collector, landings)
         noticed, place, record = self._notice(m, jobs, landings, stations)
-
-        whole = named(m, "whole", (place.buffer >= p.ports) | record.lone)
-        landed = Cat(
-            each.landed.bit_select(record.sum.cells.word_select(min(port, p.degree), cell_bits), 1)
-            for port, each in enumerate(landings)
-        )
-        complete = noticed & ~whole & ((record.sum.ports & ~landed) == 0)
-        self._start_sum(m, stations, complete, record.sum.as_value())
+        whole, all_landed = self._follow_up(m, landings, place, record)
+        self._start_sum(m, stations, noticed & all_landed, record.sum.as_value())
         self._answer(m, collector, senders, named(m, "finished", noticed & whole), place, record)
         self._take_back(m, landings, stations, senders)
         count_flips(m, self, [*senders, *stations])

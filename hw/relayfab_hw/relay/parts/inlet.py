@@ -154,7 +154,7 @@ class Inlets(Unit):
         )
         fetched = stage(
             m,
-            "picked",
+            "counting",
             fetching,
             "cell sound",
             buffer=index_of(m, "port", port),

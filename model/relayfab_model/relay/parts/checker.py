@@ -23,7 +23,7 @@ class Verdict(Record):
     stale: int
     malformed: int
     targets: int
-    """None if it is either."""
+    """A mask of ports, which is empty if it is either."""
 
 
 class Checker(Record):
