@@ -22,7 +22,7 @@ from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_model.topology.load import load_topology
 
-HIDDEN, LATENCY_NS, SEED = 7168, 200, 7
+HIDDEN, LATENCY_NS, SEED = 7168, 200, 11
 RATES = (100, 400, 800)
 SIZES = {16: ORANGE, 32: BLUE, 64: GREEN}
 CELLS = (34, 46, 58, 69, 100)

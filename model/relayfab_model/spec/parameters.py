@@ -23,6 +23,8 @@ CONTROL_CYCLES = 16
 """In an unloaded relay, from a header's last flit in to its first flit out, less `hop_latency`."""
 LEAD_FLITS = 10
 """A port asks for its next packet with so many flits left to read, which hides control's stages."""
+SHALLOW_TURN = 8
+"""One answer in so many is a port's shallowest, or a full link would starve its own source."""
 _FOLLOWS = "follows the links"
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.cancelling import added_last, cancelling_expert
 from support.floats import awkward_values, bf16, rounded_sum, same_bits
-from support.places import ROOT
+from support.places import ROOT, SHARED, needs_shared
 from support.runs import TINY, first_exchange, kite, open_run, traffic
 from support.strategies import topologies, traces
 
@@ -302,3 +302,14 @@ def test_a_layers_noise_is_the_same_whenever_it_is_asked_for():
     noise = Activations(None, [2, 3, 4], 4, 7)
     for layer, rows in ((2, slice(5, 9)), (0, slice(0, 2)), (2, slice(5, 9)), (1, slice(2, 5))):
         assert same_bits(noise.of_layer(layer), in_turn[rows])
+
+
+@needs_shared
+def test_a_full_link_does_not_starve_the_source_beside_it():
+    """In this layer, the hot nodes' links are full of others' tokens from start to end."""
+    workload = Workload(
+        SHARED / "traces" / "deepseek_v2_lite_64e_top6.npy", layer=4, tokens_per_node=256
+    )
+    options = {"hidden": 7168, "timing_only": True, "link_rate": "800Gb/s", "seed": 8}
+    result = relayfab.simulate(workload, "expander:64,seed=1", **options)
+    assert result.bound_cycles / max(result.dispatch_cycles, result.combine_cycles) > 0.92

@@ -1,13 +1,14 @@
 """The finished jobs that wait for one port. The deepest goes first, having furthest to go."""
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import highest, index_bits, read, table
+from relayfab_hw.logic import highest, index_bits, lowest, read, table
 from relayfab_hw.relay.parts.buffer import Geometry
 from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
+from relayfab_model.spec.parameters import SHALLOW_TURN
 
 
 class Outbox(Unit):
@@ -60,8 +61,14 @@ class Outbox(Unit):
             self.header.eq(read(m, headers, queues.front, when=dequeuing)),
             self.place.eq(read(m, places, queues.front, when=dequeuing)),
         ]
+        turn = Signal(range(SHALLOW_TURN))
+        shallowest, deepest = (
+            lowest(m, "shallowest", queues.waiting),
+            highest(m, "deepest", queues.waiting),
+        )
         m.d.sync += [
             dequeuing.eq(queues.waiting.any() & ~(self.sender_busy | dequeuing | self.ordering)),
-            queues.dequeue_level.eq(highest(m, "deepest", queues.waiting)),
+            turn.eq(turn + dequeuing),
+            queues.dequeue_level.eq(Mux(turn == SHALLOW_TURN - 1, shallowest, deepest)),
             self.ordering.eq(dequeuing),
         ]

@@ -61,7 +61,7 @@ class Multicast(Unit):
     ) -> None:
         self._shape, self._lanes, self._ports = shape, lanes, shape.degree + lanes
         self._depth_limit, self._observed = depth_limit, observed
-        self._first_of = lowest if shallow_first else highest
+        self._shallow_first = shallow_first
         self._geometry = Geometry(
             flit_bits=shape.flit_bits,
             buffers=self._ports,
@@ -120,6 +120,12 @@ class Multicast(Unit):
         ]
         return queues
 
+    def _first_startable(self, m: Module, port: int, startable: Value, pool: CellPool) -> Value:
+        """The deepest. But a depth whose own cell is free comes before it, so that none starves."""
+        urgent = startable if self._shallow_first else startable & pool.own_is_free
+        shallowest = lowest(m, f"shallowest_{port}", urgent)
+        return Mux(urgent.any(), shallowest, highest(m, f"deepest_{port}", startable))
+
     def _dequeue(self, m: Module, port: int, queues: DepthQueues, splitter: Splitter) -> Value:
         """Returns that the port has a queued chunk for which the far end has a cell."""
         dequeuing, cells = splitter.dequeuing[port], self._geometry.cells
@@ -131,7 +137,7 @@ class Multicast(Unit):
             named(m, f"startable_{port}", queues.waiting & pool.available),
             self.credit_in[port],
         )
-        m.d.sync += queues.dequeue_level.eq(self._first_of(m, f"first_{port}", startable))
+        m.d.sync += queues.dequeue_level.eq(self._first_startable(m, port, startable, pool))
         m.d.comb += [
             pool.level.eq(queues.dequeue_level),
             pool.take.eq(dequeuing),

@@ -11,8 +11,8 @@ class CellPool(Unit):
     """`cell` is the one that `take` gets for `level`: its own if free, else the lowest shared one.
 
     Level i may take a shared cell only while more than `headroom >> i // batches` are free.
-    `available` has a bit for each level. A cell that is given back but was not held when the cycle
-    began is ignored.
+    `available` and `own_is_free` have a bit for each level. A cell that is given back but was not
+    held when the cycle began is ignored.
     """
 
     def __init__(self, *, cells: int, levels: int, headroom: int = 0, batches: int = 1) -> None:
@@ -21,6 +21,7 @@ class CellPool(Unit):
         super().__init__(
             {
                 "available": Out(levels),
+                "own_is_free": Out(levels),
                 "level": In(index_bits(levels)),
                 "take": In(1),
                 "cell": Out(index_bits(cells)),
@@ -41,6 +42,7 @@ class CellPool(Unit):
             free_shared > self._headroom >> level // self._batches for level in range(levels)
         )
         m.d.comb += [
+            self.own_is_free.eq(own),
             self.available.eq(own | may_share),
             self.cell.eq(Mux(has_own, self.level, index_of(m, "shared_cell", shared))),
         ]

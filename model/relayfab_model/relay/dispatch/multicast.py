@@ -22,6 +22,7 @@ from relayfab_model.relay.parts.cell_pool import (
     build_cell_pool,
     give_back,
     has_cell,
+    own_is_free,
     take_cell,
 )
 from relayfab_model.relay.parts.checker import Checker, build_checker, step_checker
@@ -112,14 +113,17 @@ def build_multicast(unit: Multicast, plan: RamPlan, parameters: RelayParameters)
 
 @step
 def _first_startable(unit: Multicast, ram: Ram, port: int) -> int:
+    """The deepest. But a depth whose own cell is free comes before it, so that none starves."""
     queues = unit.queues[port]
-    for turn in range(queues.levels):
-        level = turn if unit.shallow_first else queues.levels - 1 - turn
-        if ram.tables[queues.counts + level] and (
-            port >= unit.inlets.degree or has_cell(unit.far_cells[port], ram.tables, level)
-        ):
-            return level
-    return NONE
+    if port >= unit.inlets.degree:
+        return 0 if queues.queued else NONE
+    pool, deepest = unit.far_cells[port], NONE
+    for level in range(queues.levels):
+        if ram.tables[queues.counts + level] and has_cell(pool, ram.tables, level):
+            if unit.shallow_first or own_is_free(pool, ram.tables, level):
+                return level
+            deepest = level
+    return deepest
 
 
 @step

@@ -32,9 +32,14 @@ def build_cell_pool(
 
 
 @step
+def own_is_free(pool: CellPool, tables: Any, level: int) -> bool:
+    return not tables[pool.taken + level]
+
+
+@step
 def has_cell(pool: CellPool, tables: Any, level: int) -> bool:
     headroom = pool.headroom >> min(level >> pool.batches - 1, 16)
-    return pool.free_shared > headroom or not tables[pool.taken + level]
+    return pool.free_shared > headroom or own_is_free(pool, tables, level)
 
 
 @step

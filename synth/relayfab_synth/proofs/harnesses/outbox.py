@@ -6,6 +6,7 @@ from relayfab_hw.logic import delayed, named, one_hot, select
 from relayfab_hw.relay.combine.outbox import Outbox
 from relayfab_hw.relay.parts.header import get
 from relayfab_model.spec import wire
+from relayfab_model.spec.parameters import SHALLOW_TURN
 from relayfab_synth.proofs.harness import Harness
 from relayfab_synth.proofs.harnesses.memories import one_bank
 from relayfab_synth.proofs.harnesses.packets import header, tag_of
@@ -44,7 +45,12 @@ def outbox(*, slots: int) -> Harness:
     h.claim("order_once_finished", finished.bit_select(slot, 1), when=unit.ordering)
     h.claim("order_own_header_and_body", its_own, when=unit.ordering)
     deep_waited = delayed(h.m, "deep_waited", deep.any(), _LATENCY)
-    h.claim("order_deepest_first", (leaves & deep).any(), when=unit.ordering & deep_waited)
+    shallow_waited = delayed(h.m, "shallow_waited", (finished & ~deep).any(), _LATENCY)
+    sent = Signal(range(SHALLOW_TURN), name="sent")
+    h.m.d.sync += sent.eq(sent + unit.ordering)
+    in_turn, is_deep = sent == SHALLOW_TURN - 1, (leaves & deep).any()
+    h.claim("order_deepest_first", is_deep, when=unit.ordering & deep_waited & ~in_turn)
+    h.claim("order_shallowest_in_turn", ~is_deep, when=unit.ordering & shallow_waited & in_turn)
 
     # A sender that was not busy stays ready only until its next order.
     idle = named(h.m, "idle", ~unit.sender_busy & ~unit.ordering)
