@@ -111,9 +111,10 @@ class Checker(Unit):
         entries = [named(m, f"entry_{n}", self._entry(n)) for n in nodes]
         bits = (len(nodes) * degree + degree).bit_length()
         spans = [1 << level for level in range(index_bits(len(nodes)))]
+        early, late = len(spans) // 3, len(spans) - (len(spans) + 1) // 3
 
         fanouts: list[Value] = [named(m, f"fanout_{n}", total(entries[n][:degree])) for n in nodes]
-        runs = _add_runs(m, fanouts, spans[: len(spans) // 2], bits)
+        runs = _add_runs(m, fanouts, spans[:early], bits)
         summing = stage(
             m,
             "summing",
@@ -123,18 +124,18 @@ class Checker(Unit):
             children=entries[0][:degree],
         )
 
-        sums = _add_runs(m, [summing[f"run_{n}"] for n in nodes], spans[len(spans) // 2 :], bits)
+        sums = _add_runs(m, [summing[f"run_{n}"] for n in nodes], spans[early:late], bits)
         comparing = stage(
             m,
             "comparing",
             summing,
             "empty entries children",
-            **{f"named_{n}": sums[n] for n in nodes},
+            **{f"run_{n}": sums[n] for n in nodes},
         )
 
+        sums = _add_runs(m, [comparing[f"run_{n}"] for n in nodes], spans[late:], bits)
         left = {
-            f"left_{count}": Cat(comparing[f"named_{n}"] == n + count for n in nodes)
-            for count in range(degree)
+            f"left_{count}": Cat(sums[n] == n + count for n in nodes) for count in range(degree)
         }
         final = Cat(comparing["entries"] == n + 1 for n in nodes)
         locating = stage(m, "locating", comparing, "empty children", final=final, **left)
