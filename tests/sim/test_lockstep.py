@@ -16,12 +16,15 @@ from relayfab_hw.relay.dispatch import multicast
 
 def lose_a_copy(monkeypatch):
     """Port 1 never queues a chunk that has already made a hop."""
-    queue = multicast.Multicast._queue
+    admit = multicast.Multicast._admit
 
-    def faulty(self, m, port, chunk, depth, joins, chosen):
-        return queue(self, m, port, chunk, depth, joins & ((depth == 0) | (port != 1)), chosen)
+    def faulty(self, m, port, verdict):
+        queues = admit(self, m, port, verdict)
+        if port == 1:
+            m.d.comb += queues.enqueue.eq(verdict.targets[port] & (verdict.depth == 0))
+        return queues
 
-    monkeypatch.setattr(multicast.Multicast, "_queue", faulty)
+    monkeypatch.setattr(multicast.Multicast, "_admit", faulty)
 
 
 def round_ties_up(monkeypatch):

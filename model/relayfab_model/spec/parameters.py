@@ -24,7 +24,7 @@ CONTROL_CYCLES = 16
 LEAD_FLITS = 10
 """A port asks for its next packet with so many flits left to read, which hides control's stages."""
 SHALLOW_TURN = 8
-"""One answer in so many is a port's shallowest, or a full link would starve its own source."""
+"""A port's turn in so many is for its shallowest packet, or a full link would starve a source."""
 _FOLLOWS = "follows the links"
 
 

@@ -8,7 +8,6 @@ from relayfab_hw.relay.parts.buffer import Geometry
 from relayfab_hw.relay.parts.depth_queues import DepthQueues
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
-from relayfab_model.spec.parameters import SHALLOW_TURN
 
 
 class Outbox(Unit):
@@ -61,14 +60,12 @@ class Outbox(Unit):
             self.header.eq(read(m, headers, queues.front, when=dequeuing)),
             self.place.eq(read(m, places, queues.front, when=dequeuing)),
         ]
-        turn = Signal(range(SHALLOW_TURN))
         shallowest, deepest = (
             lowest(m, "shallowest", queues.waiting),
             highest(m, "deepest", queues.waiting),
         )
         m.d.sync += [
             dequeuing.eq(queues.waiting.any() & ~(self.sender_busy | dequeuing | self.ordering)),
-            turn.eq(turn + dequeuing),
-            queues.dequeue_level.eq(Mux(turn == SHALLOW_TURN - 1, shallowest, deepest)),
+            queues.dequeue_level.eq(Mux(queues.shallow_turn, shallowest, deepest)),
             self.ordering.eq(dequeuing),
         ]

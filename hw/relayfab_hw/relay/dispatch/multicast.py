@@ -120,9 +120,9 @@ class Multicast(Unit):
         ]
         return queues
 
-    def _first_startable(self, m: Module, port: int, startable: Value, pool: CellPool) -> Value:
-        """The deepest. But a depth whose own cell is free comes before it, so that none starves."""
-        urgent = startable if self._shallow_first else startable & pool.own_is_free
+    def _first_startable(self, m: Module, port: int, startable: Value, own: Value) -> Value:
+        """The deepest. A shallow turn takes only a level's `own` cell, or it would jam the link."""
+        urgent = startable if self._shallow_first else startable & own
         shallowest = lowest(m, f"shallowest_{port}", urgent)
         return Mux(urgent.any(), shallowest, highest(m, f"deepest_{port}", startable))
 
@@ -137,7 +137,8 @@ class Multicast(Unit):
             named(m, f"startable_{port}", queues.waiting & pool.available),
             self.credit_in[port],
         )
-        m.d.sync += queues.dequeue_level.eq(self._first_startable(m, port, startable, pool))
+        own = Mux(queues.shallow_turn, pool.own_is_free, 0)
+        m.d.sync += queues.dequeue_level.eq(self._first_startable(m, port, startable, own))
         m.d.comb += [
             pool.level.eq(queues.dequeue_level),
             pool.take.eq(dequeuing),

@@ -5,12 +5,14 @@ from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import delayed, index_bits, named, one_hot, read, select, table
 from relayfab_hw.unit import Unit
+from relayfab_model.spec.parameters import SHALLOW_TURN
 
 
 class DepthQueues(Unit):
     """`front` is the head of `dequeue_level`. A chunk can leave in the cycle after it joins.
 
-    None may leave in the cycle after another has, while the next is being read.
+    None may leave in the cycle after another has, while the next is being read. Every
+    SHALLOW_TURNth to leave has the `shallow_turn`.
     """
 
     def __init__(self, *, levels: int, chunks: int) -> None:
@@ -23,6 +25,7 @@ class DepthQueues(Unit):
                 "waiting": Out(levels),
                 "dequeue": In(1),
                 "dequeue_level": In(index_bits(levels)),
+                "shallow_turn": Out(1),
                 "front": Out(index_bits(chunks)),
             }
         )
@@ -49,7 +52,9 @@ class DepthQueues(Unit):
         )
         after_front = read(m, following, self.front, when=self.dequeue)
         refilling = delayed(m, "refilling", leaving & ~emptied, 1)
-        m.d.sync += self.waiting.eq(remaining | joining)
+        turn = Signal(range(SHALLOW_TURN))
+        m.d.comb += self.shallow_turn.eq(turn == SHALLOW_TURN - 1)
+        m.d.sync += [self.waiting.eq(remaining | joining), turn.eq(turn + self.dequeue)]
         for level, (head, tail) in enumerate(zip(heads, tails, strict=True)):
             with m.If(joining[level]):
                 m.d.sync += tail.eq(self.chunk)

@@ -5,15 +5,17 @@ from typing import Any
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.parts.control import NONE
-from relayfab_model.relay.parts.depth_queues import DepthQueues, build_depth_queues, dequeue
+from relayfab_model.relay.parts.depth_queues import (
+    DepthQueues,
+    build_depth_queues,
+    dequeue,
+    is_shallow_turn,
+)
 from relayfab_model.relay.parts.ram import RamPlan
-from relayfab_model.spec.parameters import SHALLOW_TURN
 
 
 class Outbox(Record):
     queues: DepthQueues
-    turn: int
-    """Answers since the last that was chosen for being shallow."""
     dequeuing: int
     """The level that was chosen, or NONE."""
     ordering: int
@@ -34,10 +36,9 @@ def under_way(outbox: Outbox) -> int:
 def step_outbox(outbox: Outbox, tables: Any, sender_busy: int) -> None:
     queues, chosen = outbox.queues, NONE
     if queues.queued and not (sender_busy or under_way(outbox)):
-        chosen, onward = (0, 1) if outbox.turn == SHALLOW_TURN - 1 else (queues.levels - 1, -1)
+        chosen, onward = (0, 1) if is_shallow_turn(queues) else (queues.levels - 1, -1)
         while tables[queues.counts + chosen] == 0:
             chosen += onward
     level = outbox.dequeuing
     outbox.ordering = NONE if level == NONE else dequeue(queues, tables, level)
-    outbox.turn = (outbox.turn + int(level != NONE)) % SHALLOW_TURN
     outbox.dequeuing = chosen

@@ -32,6 +32,7 @@ from relayfab_model.relay.parts.depth_queues import (
     build_depth_queues,
     dequeue,
     enqueue,
+    is_shallow_turn,
 )
 from relayfab_model.relay.parts.header import get
 from relayfab_model.relay.parts.inlet import (
@@ -113,14 +114,14 @@ def build_multicast(unit: Multicast, plan: RamPlan, parameters: RelayParameters)
 
 @step
 def _first_startable(unit: Multicast, ram: Ram, port: int) -> int:
-    """The deepest. But a depth whose own cell is free comes before it, so that none starves."""
+    """The deepest. A shallow turn takes only a depth's own cell, or it would fill the far end."""
     queues = unit.queues[port]
     if port >= unit.inlets.degree:
         return 0 if queues.queued else NONE
-    pool, deepest = unit.far_cells[port], NONE
+    pool, shallow_turn, deepest = unit.far_cells[port], is_shallow_turn(queues), NONE
     for level in range(queues.levels):
         if ram.tables[queues.counts + level] and has_cell(pool, ram.tables, level):
-            if unit.shallow_first or own_is_free(pool, ram.tables, level):
+            if unit.shallow_first or (shallow_turn and own_is_free(pool, ram.tables, level)):
                 return level
             deepest = level
     return deepest

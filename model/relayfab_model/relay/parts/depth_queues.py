@@ -5,11 +5,14 @@ from typing import Any
 from relayfab_model.kernel.jit import step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.parts.ram import RamPlan
+from relayfab_model.spec.parameters import SHALLOW_TURN
 
 
 class DepthQueues(Record):
     levels: int
     queued: int
+    turn: int
+    """Packets that have left since the last shallow turn."""
     counts: int
     heads: int
     tails: int
@@ -22,6 +25,11 @@ def build_depth_queues(queues: DepthQueues, plan: RamPlan, *, levels: int, chunk
     queues.heads = plan.table(levels)
     queues.tails = plan.table(levels)
     queues.following = plan.table(chunks)
+
+
+@step
+def is_shallow_turn(queues: DepthQueues) -> bool:
+    return queues.turn == SHALLOW_TURN - 1
 
 
 @step
@@ -41,4 +49,5 @@ def dequeue(queues: DepthQueues, tables: Any, level: int) -> int:
     tables[queues.heads + level] = tables[queues.following + chunk]
     tables[queues.counts + level] -= 1
     queues.queued -= 1
+    queues.turn = (queues.turn + 1) % SHALLOW_TURN
     return chunk

@@ -72,6 +72,7 @@ def plain_depth_queues(h: Harness, m: Module, unit: DepthQueues, *, most: int) -
     m.d.comb += [
         unit.waiting.eq(plain.waiting),
         unit.front.eq(Mux(unit.dequeue, plain.front, anything)),
+        unit.shallow_turn.eq(h.free(f"{name}_shallow_turn")),
     ]
     rested = ~h.kept(f"{name}_just_left", unit.dequeue)
     may_leave = rested & unit.waiting.bit_select(unit.dequeue_level, 1)
