@@ -1,6 +1,6 @@
 """The relay for 8 links of 800 Gb/s in a cell library: `python benchmarks/relay_asic.py LIBERTY …`.
 
-At full width it has some 12 million cells. So the whole is mapped with the same control and
+At full width it has some 14 million cells. So the whole is mapped with the same control and
 narrower flits, and its size and power are extended along the width. Its data path's units are
 timed at full width.
 """

@@ -24,10 +24,7 @@ _GENERIC = "synth -top {top} -run :fine; memory -nomap; opt -full; techmap; opt 
 _SCRIPTS = {
     "ecp5": f"scratchpad -set abc9.W {_WIRE_PS}; "
     "setattr -mod -set keep_hierarchy 1 *_adder; "
-    "synth_ecp5 -top {top} -nowidelut -run :map_ram; "
-    # A block RAM takes half of a 10 ns cycle to answer, which is too long for a control table.
-    'setattr -set ram_style "distributed" t:$mem_v2 r:SIZE<128 %i r:WIDTH<=64 %i; '
-    "synth_ecp5 -top {top} -nowidelut -run map_ram:check; "
+    "synth_ecp5 -top {top} -nowidelut -run :check; "
     "setattr -mod -unset keep_hierarchy; flatten; opt_clean -purge; "
     f"blackbox =A:whitebox; write_json {NETLIST}",
     "xilinx": "synth_xilinx -top {top} -family xc7 -noiopad -noclkbuf -run :check; flatten",
