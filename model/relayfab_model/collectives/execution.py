@@ -76,7 +76,7 @@ class CollectiveRun:
                 " lowers them, if the fabric allows",
             )
         self.parameters = _spanning_relay(topology, schedule.height, settings)
-        self._window = settings.window_for(self.parameters)
+        self._window = settings.window_for(self.parameters, paced=True)
         chunk_values = self.parameters.chunk_bytes // _BYTES_A_VALUE
         self._tokens = tokens_for(self._shard, chunk_values, schedule.k)
         self._hidden = -(-self._shard // self._tokens)

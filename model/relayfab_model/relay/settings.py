@@ -7,8 +7,8 @@ from relayfab_model.spec.presets import PresetSettings
 from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_model.topology.settings import LinkSettings
 
-_WINDOW_PER_CELL = 4
-"""Near the best window of every policy; docs/results/line-rate.md has the sweep."""
+_WINDOW_PER_CELL, _PACED_WINDOW_PER_CELL = 2, 4
+"""Hosts that do not pace their COLLECTs jam the fabric with the larger window."""
 
 
 class PresetRelaySettings(RelaySettings, PresetSettings):
@@ -44,12 +44,12 @@ class HostSettings(Settings):
     window: int | None = setting(
         None,
         "COLLECTs that a source keeps in flight.",
-        shown=f"{_WINDOW_PER_CELL} × the cells",
+        shown=f"{_WINDOW_PER_CELL} × the cells, or {_PACED_WINDOW_PER_CELL} × for baton and collectives",
         within=(1, 1 << 30),
     )
     stall: float = setting(
         0.0, "Hold up every stream and link at random, for this share of cycles.", within=(0.0, 0.9)
     )
 
-    def window_for(self, relay: RelayParameters) -> int:
-        return self.window or _WINDOW_PER_CELL * relay.cells
+    def window_for(self, relay: RelayParameters, *, paced: bool) -> int:
+        return self.window or (_PACED_WINDOW_PER_CELL if paced else _WINDOW_PER_CELL) * relay.cells

@@ -89,7 +89,8 @@ class Simulation:
         self.activations = Activations(
             settings.activations, batches.tokens_by_layer, settings.hidden, settings.seed
         )
-        self.hidden, self.window = self.activations.hidden, settings.window_for(relay)
+        self.hidden = self.activations.hidden
+        self.window = settings.window_for(relay, paced=self.policy.plans_in_rounds)
         reply = self.hidden + (relay.max_pairs if settings.runs_backward else 0)
         token_flits(Payload(SUM_FORMATS[relay.partial_bits], reply), relay)
         check_footprint(batches, network.healthy, self.hidden, relay, settings)

@@ -63,7 +63,7 @@ def test_sums_and_gradients_are_numpys_on_the_trees_that_route_counts(seed):
     assert np.array_equal(result.backward.input_gradients, upstream * scale)
     by_gate = (x * upstream).sum(axis=1, keepdims=True) * (ids + 1)
     assert np.array_equal(result.backward.gate_gradients, by_gate)
-    flits = HIDDEN * 16 / result.parameters["flit_bits"]
+    flits = -(-HIDDEN * 16 // result.parameters["flit_bits"])
     assert result.bound_cycles == int(routed.bottleneck["baton"] * flits)
 
 
