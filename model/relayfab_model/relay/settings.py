@@ -44,7 +44,7 @@ class HostSettings(Settings):
     window: int | None = setting(
         None,
         "COLLECTs that a source keeps in flight.",
-        shown=f"{_WINDOW_PER_CELL} × the cells, or {_PACED_WINDOW_PER_CELL} × for baton and collectives",
+        shown=f"{_WINDOW_PER_CELL} × the cells, or {_PACED_WINDOW_PER_CELL} × if hosts are paced",
         within=(1, 1 << 30),
     )
     stall: float = setting(
