@@ -133,7 +133,7 @@ def _of_256(traces: list[str]) -> list[str]:
 def accuracy(traces: list[str]) -> None:
     heading("Traffic", "Nodes", "Tokens a node", "Dispatch", "Combine")
     runs = [(trace, nodes, 256) for trace in ("uniform", *_of_256(traces)) for nodes in (32, 64)]
-    for trace, nodes, tokens in runs:
+    for trace, nodes, tokens in [*runs, ("uniform", 32, 4096)]:
         own = {"expert_groups": 8, "groups_per_token": 4} if trace == "uniform" else {"layer": 7}
         workload = relayfab.Workload(trace, tokens_per_node=tokens, **own)
         exact = relayfab.simulate(workload, f"splittable:{nodes}", hidden=7168, timing_only=True)
