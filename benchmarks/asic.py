@@ -7,6 +7,7 @@ from typing import Any
 from tables import heading, row
 
 import relayfab
+from relayfab.commands.synth import SynthResult
 
 UNITS: dict[str, tuple[str, dict[str, Any]]] = {
     "Tree builder, 64 nodes": ("treebuilder", {"nodes": 64}),
@@ -18,12 +19,17 @@ UNITS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def sizes(found: SynthResult) -> list[str]:
+    assert found.paths
+    whole = (found.paths[0].delay_ps, found.fmax_mhz, found.gates, found.area, found.memory_area)
+    return [f"{each:,.0f}" for each in whole]
+
+
 def figures(unit: str, settings: dict[str, Any], liberty: list[Path]) -> list[str]:
     found = relayfab.synth(unit, liberty=liberty, **settings)
     if not (found.paths and found.power_mw):
         raise SystemExit(f"the {unit} could not be timed")
-    whole = (found.paths[0].delay_ps, found.fmax_mhz, found.gates, found.area, found.memory_area)
-    return [*(f"{figure:,.0f}" for figure in whole), f"{found.power_mw.total:.1f}"]
+    return [*sizes(found), f"{found.power_mw.total:.1f}"]
 
 
 def main() -> None:

@@ -7,21 +7,22 @@ timed at full width.
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from asic import sizes
 from numpy.typing import NDArray
 from tables import heading, row
 
 from relayfab import Workload
 from relayfab.commands.synth import SynthResult, measure
 from relayfab.settings.hardware import FlowSettings
-from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.dispatch.unicast import Unicast
 from relayfab_hw.relay.parts.buffer import Geometry
 from relayfab_hw.relay.parts.crossbar import Crossbar
 from relayfab_hw.relay.parts.sender import Sender
-from relayfab_hw.relay.relay import Relay, multicast_for
+from relayfab_hw.relay.relay import Relay, multicast_for, reducer_for
 from relayfab_hw.unit import Unit
 from relayfab_model.routing.policies.choice import policy_of
 from relayfab_model.routing.trees import ROOT
@@ -91,12 +92,6 @@ def whole(mapped: Measure) -> None:
         row([name, *areas, " and ".join(f"{each:.1f}" for each in counts), " and ".join(energies)])
 
 
-def sizes(found: SynthResult) -> list[str]:
-    assert found.paths
-    whole = (found.paths[0].delay_ps, found.fmax_mhz, found.gates, found.area, found.memory_area)
-    return [f"{each:,.0f}" for each in whole]
-
-
 def data_path(mapped: Measure) -> None:
     p, buffers = FULL, list(range(FULL.ports))
     geometry = Geometry(
@@ -108,14 +103,9 @@ def data_path(mapped: Measure) -> None:
         memory_latency=p.memory_latency,
     )
     units = {
-        "Reducer": Reducer(
-            flit_bits=p.flit_bits,
-            chunk_flits=p.chunk_flits,
-            adder_latency=p.adder_latency,
-            partial_bits=p.partial_bits,
-        ),
+        "Reducer": reducer_for(p),
         "Sender": Sender(p.header, geometry),
-        "Sender, with ECC": Sender(p.header, Geometry(**vars(geometry) | {"ecc": 1})),
+        "Sender, with ECC": Sender(p.header, replace(geometry, ecc=1)),
         "Crossbar: 17 buffers, 2 readers": Crossbar(
             geometry, cells=[p.landing_cells] * p.ports, reach=[buffers] * 2, cut_through=range(8)
         ),

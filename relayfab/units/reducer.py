@@ -1,7 +1,7 @@
 """The `reducer` unit."""
 
 from relayfab.units.unit import Design, UnitSettings
-from relayfab_hw.relay.combine.reducer import Reducer
+from relayfab_hw.relay.relay import reducer_for
 from relayfab_model.progress import Progress
 from relayfab_model.relay.settings import LinkSpeedSettings
 from relayfab_model.settings import like
@@ -19,13 +19,7 @@ class ReducerUnit(UnitSettings, LinkSpeedSettings):
 
     def design(self) -> Design:
         relay = self.relay_parameters()
-        reducer = Reducer(
-            flit_bits=relay.flit_bits,
-            chunk_flits=relay.chunk_flits,
-            adder_latency=relay.adder_latency,
-            partial_bits=relay.partial_bits,
-        )
-        return Design(reducer, relay)
+        return Design(reducer_for(relay), relay)
 
     def bench(self, design: Design, top: str, progress: Progress) -> Testbench:
         from relayfab_sim.vectors.reducer import reducer_testbench

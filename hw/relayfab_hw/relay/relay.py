@@ -6,6 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import any_of, delayed, named, total
 from relayfab_hw.relay.combine.combiner import Combiner
+from relayfab_hw.relay.combine.reducer import Reducer
 from relayfab_hw.relay.dispatch.multicast import Multicast
 from relayfab_hw.relay.loads.summer import Summer
 from relayfab_hw.relay.parts.bus import flit_stream
@@ -76,6 +77,15 @@ def multicast_for(
         ecc=parameters.ecc,
         shallow_first=parameters.shallow_first,
         observed=observed,
+    )
+
+
+def reducer_for(parameters: RelayParameters) -> Reducer:
+    return Reducer(
+        flit_bits=parameters.flit_bits,
+        chunk_flits=parameters.chunk_flits,
+        adder_latency=parameters.adder_latency,
+        partial_bits=parameters.partial_bits,
     )
 
 
