@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab_model.builder.tree_builder import INPUTS, TreeBuilder
+from relayfab_model.builder.standalone import INPUTS, StandaloneBuilder
 from relayfab_model.errors import CheckError
 from relayfab_model.relay.host.loading import wire_entries
 from relayfab_model.routing.policies.choice import policy_of
@@ -108,14 +108,17 @@ class BuilderHost:
         parameters: BuilderParameters,
         watch: Callable[[dict[str, int]], None] = lambda ports: None,
         stall: float = 0,
+        *,
+        compiled: bool = True,
     ) -> None:
-        self._twin, self._watch, self.stall = TreeBuilder(parameters), watch, stall
+        self.twin = StandaloneBuilder(parameters, compiled=compiled)
+        self.parameters, self._watch, self.stall = parameters, watch, stall
         self._inputs, self._stream = dict.fromkeys(INPUTS, 0), np.random.default_rng(0)
 
     def step(self, **inputs: int) -> dict[str, int]:
         """Inputs stay as they were last set. Returns every port."""
         self._inputs |= inputs
-        ports = self._inputs | self._twin.cycle(self._inputs)
+        ports = self._inputs | self.twin.cycle(self._inputs)
         self._watch(ports)
         return ports
 

@@ -1,1 +1,1 @@
-"""The tree builder's cycle-level twin, in plain Python, from docs/reference/tree-builder.md."""
+"""The tree builder's cycle-level twin, from docs/reference/tree-builder.md."""

@@ -1,27 +1,36 @@
 """Counts the copies that this source has planned for each link in this round."""
 
-from collections import Counter, deque
+from relayfab_model.builder.tables import Tables
+from relayfab_model.kernel.jit import hot
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.ram import Ram
+from relayfab_model.spec.rounds import MAX_LOAD
 
-from relayfab_model.builder.tables import Place, Tables
-from relayfab_model.spec.rounds import LOAD_BITS, MAX_LOAD
-from relayfab_model.spec.tree_builder import Setting
+
+class LoadCounter(Record):
+    counts: int
+    """The address in `Ram.flits` of a count for each place."""
+
+    left: int
+    """The rows still to leave."""
+    offers: int
 
 
-class LoadCounter:
-    def __init__(self, tables: Tables) -> None:
-        self._tables = tables
-        self.counts = Counter[Place]()
-        self.rows = deque[int]()
-        """Those still to leave."""
-        self.offers = False
+@hot
+def count_copy(unit: LoadCounter, ram: Ram, place: int) -> None:
+    if ram.flits[unit.counts + place] < MAX_LOAD:
+        ram.flits[unit.counts + place] += 1
 
-    def step(self, *, send: bool, ready: bool) -> None:
-        if self.offers and ready:
-            self.rows.popleft()
-        self.offers = bool(self.rows)
-        if send:
-            ports = range(self._tables.degree)
-            self.rows.extend(
-                sum(min(self.counts[node, port], MAX_LOAD) << port * LOAD_BITS for port in ports)
-                for node in range(self._tables.setting(Setting.NODES))
-            )
+
+@hot
+def next_row(unit: LoadCounter, tables: Tables) -> int:
+    return unit.counts + (tables.nodes - unit.left) * tables.degree
+
+
+@hot
+def step_counter(unit: LoadCounter, tables: Tables, send: bool, ready: int) -> None:
+    if unit.offers and ready:
+        unit.left -= 1
+    unit.offers = unit.left > 0
+    if send:
+        unit.left = tables.nodes

@@ -1,93 +1,84 @@
-"""Sets every link's level for a round."""
+"""Sets every link's level for a round. It counts the cycles of its passes, and then does them."""
 
-from collections import Counter
-from collections.abc import Generator
-from typing import NamedTuple
+from typing import Any
 
-from relayfab_model.builder.tables import Place, Tables
+from relayfab_model.builder.tables import TERMS, Tables, read, signed, unsigned
+from relayfab_model.kernel.jit import step
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.ram import Ram
 from relayfab_model.spec import prices
-from relayfab_model.spec.rounds import LOAD_BITS, MAX_LOAD
-from relayfab_model.spec.tree_builder import Setting
+from relayfab_model.spec.tree_builder import TERMS_START, TERMS_STRIDE
 
+IDLE, BEGIN, ADD, PEAK, PASSES = range(5)
 _PIPELINE_CYCLES = 6
 """What a pass takes beyond a cycle for each node."""
 _DIVIDE_CYCLES = prices.MAX_SLOPE.bit_length() + 2
 
-
-class Seen(NamedTuple):
-    """In one cycle: the row of sums on offer, if any, and whether loads are still leaving."""
-
-    row: int | None
-    last: bool
-    leaving: bool
+_added, _room, _drop = step(prices.added), step(prices.room), step(prices.drop)
+_gap_shift, _slope = step(prices.gap_shift), step(prices.slope)
+_shared_level, _noise = step(prices.shared_level), step(prices.noise)
 
 
-class Pricer:
-    def __init__(self, tables: Tables) -> None:
-        self._tables, self._totals = tables, Counter[Place]()
-        self._work: Generator[None, Seen, None] | None = None
-        self.levels: dict[Place, int] = {}
-        self.takes_sums = False
+class Pricer(Record):
+    totals: int
+    levels: int
+    """Addresses of a word for each place."""
 
-    @property
-    def busy(self) -> bool:
-        return self._work is not None
+    price_step: int
+    rounds_done: int
+    salt: int
+    """These stand while it is not `IDLE`."""
 
-    def start(self, step: int, rounds_done: int, salt: int) -> None:
-        self._work = self._price(step, rounds_done, salt)
-        next(self._work)
+    state: int
+    node: int
+    left: int
+    """Cycles: until the last row of sums is added, and then until the levels are set."""
 
-    def step(self, seen: Seen) -> None:
-        if self._work is not None:
-            try:
-                self._work.send(seen)
-            except StopIteration:
-                self._work = None
 
-    def _price(self, step: int, rounds_done: int, salt: int) -> Generator[None, Seen, None]:
-        """Each `yield` is a cycle."""
-        tables = self._tables
-        one_pass = tables.setting(Setting.NODES) + _PIPELINE_CYCLES
-        levels = {
-            place: tables.terms(place)[0] for place in tables.places if tables.terms(place)[1]
-        }
-        yield
-        if rounds_done:
-            yield from self._add()
-            levels = self._shared_levels(levels, step, rounds_done)
-        else:
-            self._totals.clear()
-        for _ in range(_DIVIDE_CYCLES + 2 * one_pass if rounds_done else one_pass):
-            yield
-        self.levels = {place: each + prices.noise(salt, *place) for place, each in levels.items()}
+@step
+def _set_levels(unit: Pricer, tables: Tables, words: Any) -> None:
+    degree, places, peak = tables.degree, tables.nodes * tables.degree, 0
+    for place in range(places):
+        if not unit.rounds_done:
+            words[unit.totals + place] = 0
+        peak = max(peak, unsigned(words, unit.totals + place))
+    shift, slope = _gap_shift(peak), _slope(peak, unit.price_step, unit.rounds_done)
+    highest = -prices.MAX_DROP
+    for sets in range(2):
+        for place in range(places):
+            node, port = divmod(place, degree)
+            level = read(tables, words, TERMS, node, port, TERMS_START)
+            stride = read(tables, words, TERMS, node, port, TERMS_STRIDE)
+            if stride and unit.rounds_done:
+                drop = _drop(
+                    _room(peak, unsigned(words, unit.totals + place), stride), shift, slope
+                )
+                highest = max(highest, level - drop)
+                level = _shared_level(level, drop, highest)
+            if sets:
+                words[unit.levels + place] = level + _noise(unit.salt, node, port)
 
-    def _add(self) -> Generator[None, Seen, None]:
-        tables, node, draining = self._tables, 0, 0
-        self.takes_sums = True
-        while self.takes_sums:
-            seen, draining = (yield), draining - 1
-            if seen.row is None:
-                continue
-            if node < tables.setting(Setting.NODES):
-                for port in range(tables.degree):
-                    copies, place = seen.row >> port * LOAD_BITS & MAX_LOAD, (node, port)
-                    stride = tables.terms(place)[1]
-                    self._totals[place] = prices.added(self._totals[place], copies, stride)
-                node, draining = node + 1, _PIPELINE_CYCLES
-            self.takes_sums = not seen.last
-        while (yield).leaving or draining > 1:
-            draining -= 1
 
-    def _shared_levels(
-        self, starts: dict[Place, int], step: int, rounds_done: int
-    ) -> dict[Place, int]:
-        peak = max(self._totals.values())
-        shift, slope = prices.gap_shift(peak), prices.slope(peak, step, rounds_done)
-        rooms = {
-            at: prices.room(peak, self._totals[at], self._tables.terms(at)[1]) for at in starts
-        }
-        drops = {place: prices.drop(room, shift, slope) for place, room in rooms.items()}
-        highest = max((starts[place] - drops[place] for place in starts), default=0)
-        return {
-            place: prices.shared_level(starts[place], drops[place], highest) for place in starts
-        }
+@step
+def step_pricer(unit: Pricer, tables: Tables, ram: Ram, row: int, last: int, leaving: int) -> None:
+    """`row` is the address of the sums on offer, or negative. Own loads may still be `leaving`."""
+    words, one_pass = ram.tables, tables.nodes + _PIPELINE_CYCLES
+    unit.left -= 1
+    if unit.state == BEGIN:
+        unit.state, unit.node, unit.left = ADD, 0, 0
+        if not unit.rounds_done:
+            unit.state, unit.left = PASSES, one_pass
+    elif unit.state == ADD and row >= 0:
+        if unit.node < tables.nodes:
+            for port in range(tables.degree):
+                at = unit.totals + unit.node * tables.degree + port
+                stride = read(tables, words, TERMS, unit.node, port, TERMS_STRIDE)
+                words[at] = signed(_added(unsigned(words, at), int(ram.flits[row + port]), stride))
+            unit.node, unit.left = unit.node + 1, _PIPELINE_CYCLES
+        if last:
+            unit.state = PEAK
+    elif unit.state == PEAK and not leaving and unit.left <= 0:
+        unit.state, unit.left = PASSES, _DIVIDE_CYCLES + 2 * one_pass
+    elif unit.state == PASSES and not unit.left:
+        _set_levels(unit, tables, words)
+        unit.state = IDLE

@@ -1,77 +1,94 @@
-"""A builder's tables, as its units read them."""
+"""A builder's tables, as its units read them. A link's *place* is its tail × degree + its port."""
 
-from typing import NamedTuple
+from typing import Annotated, Any
 
+from relayfab_model.kernel.jit import hot, step
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.ram import RamPlan
 from relayfab_model.spec import tree_builder as spec
-from relayfab_model.spec.tree_builder import Setting, Table
+from relayfab_model.spec.prices import PORT_BITS
+from relayfab_model.spec.tree_builder import BuilderParameters, Setting, Table
 from relayfab_model.spec.wire import Field
 
-Place = tuple[int, int]
-"""A link's tail, and its port there."""
+_TABLES = max(Table) + 1
+_SETTING = int(Table.SETTING)
+_NODES, _POSITION, _EXPERTS = int(Setting.NODES), int(Setting.POSITION), int(Setting.EXPERTS)
+_SALT = int(Setting.SALT)
+_SIGN = 1 << spec.DATA_BITS - 1
+OUTWARD, INWARD, TERMS = int(Table.OUTWARD), int(Table.INWARD), int(Table.TERMS)
+GUESS, DEPTH_CAP = int(Table.GUESS), int(Table.DEPTH_CAP)
+EXPERT, HOLDER = int(Table.EXPERT), int(Table.HOLDER)
 
 
-class Link(NamedTuple):
-    tail: int
-    port: int
-    head: int
-    use_shift: int
-
-    @property
-    def place(self) -> Place:
-        return self.tail, self.port
+class Shape(Record):
+    first: int
+    rows: int
+    columns: int
+    column_bits: int
 
 
-class Holder(NamedTuple):
-    node: int
-    replica: int
+class Tables(Record):
+    degree: int
+    slots: int
+    shapes: Annotated[list[Shape], _TABLES]
+
+    nodes: int
+    position: int
+    experts: int
+    salt: int
 
 
-def _get(word: int, field: Field) -> int:
-    return word >> field.offset & field.largest
+def build_tables(tables: Tables, plan: RamPlan, most: BuilderParameters) -> None:
+    tables.degree, tables.slots = most.degree, most.max_pairs
+    by_link = (most.nodes, most.degree, PORT_BITS)
+    for which, (rows, columns, column_bits) in {
+        **dict.fromkeys((OUTWARD, INWARD, TERMS), by_link),
+        GUESS: (most.nodes, -(-most.nodes // spec.GUESSES_A_WORD), spec.GUESS_WORD_BITS),
+        DEPTH_CAP: (most.nodes, 1, 0),
+        EXPERT: (most.experts, 1, 0),
+        HOLDER: (most.replicas, 1, 0),
+    }.items():
+        shape = tables.shapes[which]
+        shape.first, shape.rows = plan.table(rows * columns), rows
+        shape.columns, shape.column_bits = columns, column_bits
 
 
-class Tables:
-    def __init__(self, degree: int) -> None:
-        self.degree = degree
-        self.words: dict[int, int] = {}
+@hot
+def unsigned(words: Any, at: int) -> int:
+    return int(words[at]) & 2 * _SIGN - 1
 
-    def _word(self, table: Table, index: int) -> int:
-        return self.words.get(spec.address(table, index), 0)
 
-    def setting(self, which: Setting) -> int:
-        return self._word(Table.SETTING, which)
+@hot
+def signed(value: int) -> int:
+    """32 bits, as the memory keeps them."""
+    return (value ^ _SIGN) - _SIGN
 
-    @property
-    def places(self) -> list[Place]:
-        """In the order of a vector of loads."""
-        return [divmod(n, self.degree) for n in range(self.setting(Setting.NODES) * self.degree)]
 
-    def links(self, side: Table, node: int) -> list[Link]:
-        """Out of the node or into it, by port."""
-        links = []
-        for bank in range(self.degree):
-            word = self._word(side, spec.link_index(node, bank))
-            end, port = _get(word, spec.LINK_END), _get(word, spec.LINK_PORT)
-            tail, head = (node, end) if side == Table.OUTWARD else (end, node)
-            if _get(word, spec.LINK_UP):
-                links.append(Link(tail, port, head, _get(word, spec.LINK_USE_SHIFT)))
-        return sorted(links)
+@step
+def write_table(tables: Tables, words: Any, address: int, data: int) -> None:
+    """A write beyond a table's end, or beyond the last table, is ignored."""
+    which, index = address >> spec.INDEX_BITS, address & (1 << spec.INDEX_BITS) - 1
+    if which == _SETTING:
+        if index == _NODES:
+            tables.nodes = min(data, tables.shapes[DEPTH_CAP].rows)
+        elif index == _POSITION:
+            tables.position = min(data, tables.shapes[DEPTH_CAP].rows - 1)
+        elif index == _EXPERTS:
+            tables.experts = data
+        elif index == _SALT:
+            tables.salt = data
+    elif which < _TABLES:
+        shape = tables.shapes[which]
+        row, column = index >> shape.column_bits, index & (1 << shape.column_bits) - 1
+        if row < shape.rows and column < shape.columns:
+            words[shape.first + row * shape.columns + column] = signed(data)
 
-    def terms(self, place: Place) -> tuple[int, int]:
-        """(start, stride)"""
-        word = self._word(Table.TERMS, spec.link_index(*place))
-        return _get(word, spec.TERMS_START), _get(word, spec.TERMS_STRIDE)
 
-    def guess(self, goal: int, node: int) -> int:
-        word, byte = divmod(node, spec.GUESSES_A_WORD)
-        field = Field(byte * spec.GUESS_BITS, spec.GUESS_BITS)
-        return _get(self._word(Table.GUESS, spec.guess_index(goal, word)), field)
-
-    def depth_cap(self, node: int) -> int:
-        return self._word(Table.DEPTH_CAP, node)
-
-    def holders(self, expert: int) -> list[Holder]:
-        span = self._word(Table.EXPERT, expert) if expert < self.setting(Setting.EXPERTS) else 0
-        first, count = _get(span, spec.EXPERT_FIRST), _get(span, spec.EXPERT_HOLDERS)
-        words = (self._word(Table.HOLDER, row) for row in range(first, first + count))
-        return [Holder(_get(w, spec.HOLDER_NODE), _get(w, spec.HOLDER_REPLICA)) for w in words]
+@step
+def read(tables: Tables, words: Any, which: int, row: int, column: int, field: Field) -> int:
+    """Nothing checks the tables, so a row may be beyond the end. It reads as 0."""
+    shape = tables.shapes[which]
+    if row >= shape.rows:
+        return 0
+    word = unsigned(words, shape.first + row * shape.columns + column)
+    return word >> field.offset & (1 << field.bits) - 1

@@ -1,123 +1,203 @@
-"""The whole builder, which takes a batch through its rounds."""
+"""The whole builder, which takes a batch through its rounds.
 
-from collections.abc import Mapping
-from enum import Enum, auto
+To reset it, copy the record as it was built over it, and write the tables again. Its memory may
+hold anything.
+"""
 
-from relayfab_model.builder.finisher import Finisher
-from relayfab_model.builder.grower import Grower
-from relayfab_model.builder.holders import Holders
-from relayfab_model.builder.load_counter import LoadCounter
-from relayfab_model.builder.pricer import Pricer, Seen
-from relayfab_model.builder.tables import Tables
-from relayfab_model.spec import prices, wire
-from relayfab_model.spec.rounds import MAX_ROUNDS, round_of
-from relayfab_model.spec.tree_builder import BATCH_FIELDS, BuilderParameters, Fault, Setting
-
-INPUTS = (
-    *("node", "table_valid", "table_address", "table_data", "batch_valid"),
-    *(f"batch_{name}" for name in BATCH_FIELDS),
-    *("token_valid", "token_experts", "tree_ready", "loads_ready"),
-    *("sums_valid", "sums_data", "sums_last"),
+from relayfab_model.builder import pricer as pricing
+from relayfab_model.builder.finisher import (
+    Finisher,
+    build_finisher,
+    offers_tree,
+    step_finisher,
+    take_tree,
 )
+from relayfab_model.builder.grower import Grower, build_grower, grow
+from relayfab_model.builder.holders import (
+    Holders,
+    build_holders,
+    has_holder,
+    is_unknown,
+    look_up,
+    step_holders,
+)
+from relayfab_model.builder.load_counter import LoadCounter, count_copy, next_row, step_counter
+from relayfab_model.builder.priced_links import sort_links, take_link
+from relayfab_model.builder.pricer import Pricer, step_pricer
+from relayfab_model.builder.tables import Tables, build_tables, write_table
+from relayfab_model.kernel.jit import hot, step
+from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.header import clear
+from relayfab_model.relay.parts.ram import Ram, RamPlan
+from relayfab_model.spec import prices
+from relayfab_model.spec.rounds import MAX_ROUNDS, round_of
+from relayfab_model.spec.tree_builder import BuilderParameters, Fault
+
+_IDLE, _PRICE, _PLAN = range(3)
+_UNKNOWN_EXPERT, _BAD_BATCH = int(Fault.UNKNOWN_EXPERT), int(Fault.BAD_BATCH)
+_round_of, _next_salt = step(round_of), step(prices.next_salt)
 
 
-class Phase(Enum):
-    IDLE = auto()
-    PRICE = auto()
-    PLAN = auto()
+class TreeBuilder(Record):
+    """Its ports have their names in the Verilog. A wide one is an address in `Ram.flits`."""
+
+    node: int
+    """It must stand throughout a batch."""
+    table_valid: int
+    table_address: int
+    table_data: int
+    batch_valid: int
+    batch_tokens: int
+    batch_rounds: int
+    batch_use_step: int
+    batch_price_step: int
+    batch_depth_slack: int
+    token_valid: int
+    token_experts: int
+    tree_ready: int
+    loads_ready: int
+    sums_valid: int
+    sums_data: int
+    sums_last: int
+
+    # The outputs follow from the registers below.
+    idle: int
+    faults: int
+    batch_ready: int
+    token_ready: int
+    tree_valid: int
+    tree_header: int
+    tree_replicas: int
+    tree_last: int
+    loads_valid: int
+    loads_data: int
+    loads_last: int
+    sums_ready: int
+
+    max_tokens: int
+    phase: int
+    is_writing: int
+    tokens: int
+    rounds: int
+    use_step: int
+    depth_slack: int
+    taken: int
+    started: int
+    token_round: int
+    """Of the next token to start."""
+    holders: Holders
+    finisher: Finisher
+    counter: LoadCounter
+    pricer: Pricer
+    grower: Grower
+    tables: Tables
 
 
-class TreeBuilder:
-    def __init__(self, parameters: BuilderParameters) -> None:
-        self._most, tables = parameters, Tables(parameters.degree)
-        self._tables, self._holders = tables, Holders(tables, parameters.max_pairs)
-        self._grower, self._finisher = Grower(tables), Finisher(parameters)
-        self._counter, self._pricer = LoadCounter(tables), Pricer(tables)
-        self._phase, self._is_writing, self._faults = Phase.IDLE, False, 0
-        self._batch = dict.fromkeys(BATCH_FIELDS, 0)
-        self._round = self._salt = self._taken = self._started = 0
+def build_tree_builder(builder: TreeBuilder, plan: RamPlan, parameters: BuilderParameters) -> None:
+    places = parameters.nodes * parameters.degree
+    build_tables(builder.tables, plan, parameters)
+    build_holders(builder.holders, plan, parameters.max_pairs)
+    build_grower(builder.grower, plan, parameters)
+    build_finisher(builder.finisher, plan, parameters)
+    builder.pricer.totals, builder.pricer.levels = plan.table(places), builder.grower.links.levels
+    builder.counter.counts, builder.max_tokens = plan.words(places), parameters.max_tokens
+    builder.tree_header, builder.tree_replicas = builder.finisher.header, builder.finisher.replicas
+    _drive(builder)
 
-    def cycle(self, inputs: Mapping[str, int]) -> dict[str, int]:
-        """Ports go by their names in the Verilog. Returns the outputs before the closing edge."""
-        outputs = self._outputs(inputs["node"])
-        self._step({**inputs, **outputs})
-        return outputs
 
-    def _outputs(self, node: int) -> dict[str, int]:
-        finisher, counter = self._finisher, self._counter
-        idle = self._phase is Phase.IDLE and not self._grower.grown and finisher.is_free
-        header = finisher.header | node << wire.SOURCE.offset | finisher.number << wire.TOKEN.offset
-        outputs = {
-            "idle": idle,
-            "faults": self._faults,
-            "batch_ready": idle and not self._is_writing,
-            "token_ready": self._taken < self._batch["tokens"] and self._holders.token is None,
-            "tree_valid": finisher.offers,
-            "tree_header": finisher.offers and header,
-            "tree_replicas": finisher.offers and finisher.replicas,
-            "tree_last": finisher.offers and finisher.number + 1 == self._batch["tokens"],
-            "loads_valid": counter.offers,
-            "loads_data": counter.offers and counter.rows[0],
-            "loads_last": counter.offers and len(counter.rows) == 1,
-            "sums_ready": self._pricer.takes_sums,
-        }
-        return {name: int(value) for name, value in outputs.items()}
+@hot
+def _drive(builder: TreeBuilder) -> None:
+    finisher, counter = builder.finisher, builder.counter
+    builder.idle = builder.phase == _IDLE and not builder.grower.is_grown and not finisher.is_busy
+    builder.batch_ready = builder.idle != 0 and not builder.is_writing
+    builder.token_ready = builder.taken < builder.tokens and not builder.holders.is_busy
+    builder.tree_valid = offers_tree(finisher)
+    builder.tree_last = builder.tree_valid != 0 and finisher.number + 1 == builder.tokens
+    builder.loads_valid, builder.loads_data = counter.offers, next_row(counter, builder.tables)
+    builder.loads_last = counter.offers != 0 and counter.left == 1
+    builder.sums_ready = builder.pricer.state == pricing.ADD
 
-    @property
-    def _is_allowed(self) -> bool:
-        """The next token is of this round."""
-        if self._phase is not Phase.PLAN or self._started == self._batch["tokens"]:
-            return False
-        return round_of(self._started, self._batch["tokens"], self._batch["rounds"]) == self._round
 
-    def _step(self, ports: Mapping[str, int]) -> None:
-        holders, grower, finisher = self._holders, self._grower, self._finisher
-        counter, pricer = self._counter, self._pricer
-        handed = grower.grown if finisher.is_free else None
-        is_free = grower.waits and (not grower.grown or finisher.is_free)
-        token = holders.token if is_free and self._is_allowed and holders.has_holder else None
-        ends = self._phase is Phase.PLAN and grower.waits and not self._is_allowed
-        goes_on = ends and self._round + 1 < self._batch["rounds"]
-        takes = ports["token_valid"] and ports["token_ready"]
-        if holders.unknown:
-            self._faults |= Fault.UNKNOWN_EXPERT
-        if self._phase is Phase.PRICE and not pricer.busy:
-            self._phase = Phase.PLAN
-            counter.counts.clear()
+@hot
+def _price(builder: TreeBuilder, rounds_done: int, salt: int) -> None:
+    pricer = builder.pricer
+    builder.phase, pricer.state, pricer.rounds_done, pricer.salt = (
+        _PRICE,
+        pricing.BEGIN,
+        rounds_done,
+        salt,
+    )
 
-        row = ports["sums_data"] if ports["sums_valid"] else None
-        pricer.step(Seen(row, bool(ports["sums_last"]), bool(counter.rows)))
-        counter.step(send=goes_on, ready=bool(ports["loads_ready"]))
-        finisher.step(ready=bool(ports["tree_ready"]), tokens=self._batch["tokens"])
-        grower.step(handed_over=handed is not None)
-        holders.step(ports["token_experts"] if takes else None, starts=token is not None)
-        self._taken += takes
-        if handed:
-            self._faults |= finisher.take(handed)
-        if token is not None:
-            growth = grower.start(
-                token, pricer.levels, self._batch["use_step"], self._batch["depth_slack"]
-            )
-            counter.counts.update(link.place for link in growth.branches)
-            self._started += 1
 
-        if goes_on:
-            self._price(self._round + 1, prices.next_salt(self._salt))
-        elif ends:
-            self._phase = Phase.IDLE
-        if ports["batch_valid"] and ports["batch_ready"]:
-            self._begin({name: ports[f"batch_{name}"] for name in BATCH_FIELDS})
-        self._is_writing = bool(ports["table_valid"])
-        if self._is_writing:
-            self._tables.words[ports["table_address"]], self._faults = ports["table_data"], 0
+@hot
+def _begin(builder: TreeBuilder) -> None:
+    if builder.batch_tokens > builder.max_tokens or not 1 <= builder.batch_rounds <= MAX_ROUNDS:
+        builder.faults |= _BAD_BATCH
+        return
+    builder.tokens, builder.rounds = builder.batch_tokens, builder.batch_rounds
+    builder.use_step, builder.depth_slack = builder.batch_use_step, builder.batch_depth_slack
+    builder.pricer.price_step = builder.batch_price_step
+    builder.taken = builder.started = builder.token_round = 0
+    _price(builder, 0, builder.tables.salt)
 
-    def _begin(self, batch: dict[str, int]) -> None:
-        if batch["tokens"] > self._most.max_tokens or not 1 <= batch["rounds"] <= MAX_ROUNDS:
-            self._faults |= Fault.BAD_BATCH
-            return
-        self._batch, self._taken, self._started = batch, 0, 0
-        self._price(0, self._tables.setting(Setting.SALT))
 
-    def _price(self, rounds_done: int, salt: int) -> None:
-        self._phase, self._round, self._salt = Phase.PRICE, rounds_done, salt
-        self._pricer.start(self._batch["price_step"], rounds_done, salt)
+@hot
+def _step_batch(builder: TreeBuilder, ram: Ram) -> None:
+    holders, grower, finisher = builder.holders, builder.grower, builder.finisher
+    counter, pricer, tables, words = builder.counter, builder.pricer, builder.tables, ram.tables
+    is_between = builder.phase == _PLAN and not grower.left
+    is_allowed = builder.started < builder.tokens and builder.token_round == pricer.rounds_done
+    hands_over = grower.is_grown != 0 and not grower.left and not finisher.is_busy
+    is_free = hands_over or not grower.is_grown
+    starts = is_between and is_allowed and is_free and has_holder(holders, tables.slots)
+    ends = is_between and not is_allowed
+    goes_on = ends and pricer.rounds_done + 1 < builder.rounds
+    if is_unknown(holders, tables.slots):
+        builder.faults |= _UNKNOWN_EXPERT
+
+    if pricer.state != pricing.IDLE:
+        row = builder.sums_data if builder.sums_valid else -1
+        step_pricer(pricer, tables, ram, row, builder.sums_last, counter.left)
+    elif builder.phase == _PRICE:
+        builder.phase = _PLAN
+        clear(ram.flits, counter.counts, tables.nodes * tables.degree)
+        if not pricer.rounds_done:
+            sort_links(grower.links, tables, words)
+    step_counter(counter, tables, goes_on, builder.loads_ready)
+    step_finisher(finisher, builder.tree_ready, builder.tokens)
+    grower.left = max(0, grower.left - 1)
+    step_holders(holders, starts)
+    if hands_over:
+        builder.faults |= take_tree(finisher, grower, tables, ram, builder.node)
+        grower.is_grown = 0
+    if starts:
+        grow(grower, tables, words, holders, builder.depth_slack)
+        for branch in range(grower.branch_count):
+            place = int(words[grower.branches + branch])
+            take_link(grower.links, words, place, builder.use_step)
+            count_copy(counter, ram, place)
+        builder.started += 1
+        builder.token_round = _round_of(builder.started, builder.tokens, builder.rounds)
+    if builder.token_valid and builder.token_ready:
+        look_up(holders, tables, ram, builder.token_experts)
+        builder.taken += 1
+
+    if goes_on:
+        _price(builder, pricer.rounds_done + 1, _next_salt(pricer.salt))
+    elif ends:
+        builder.phase = _IDLE
+
+
+@step
+def step_tree_builder(builder: TreeBuilder, ram: Ram) -> None:
+    if not builder.idle:
+        _step_batch(builder, ram)
+    elif builder.batch_valid and builder.batch_ready:
+        _begin(builder)
+    elif not (builder.table_valid or builder.is_writing):
+        return
+    builder.is_writing = builder.table_valid
+    if builder.table_valid:
+        write_table(builder.tables, ram.tables, builder.table_address, builder.table_data)
+        builder.faults = 0
+    _drive(builder)

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import overload
+from numba import types
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba.extending import overload, overload_method
 
 from relayfab_model.kernel.jit import hot, step
 
@@ -18,6 +19,16 @@ def lowest(mask: int) -> int:
 def _compiled_lowest(mask: Any) -> Callable[[Any], Any]:
     def implementation(mask: Any) -> Any:
         return trailing_zeros(mask)
+
+    return implementation
+
+
+@overload_method(types.Integer, "bit_length")  # type: ignore[untyped-decorator]
+def _compiled_bit_length(value: Any) -> Callable[[Any], Any]:
+    """Of a number that is not negative. Numba has none of its own, and `spec` uses it."""
+
+    def implementation(value: Any) -> Any:
+        return 64 - leading_zeros(types.int64(value))
 
     return implementation
 

@@ -34,7 +34,7 @@ def builder_testbench(unit: Unit, top: str, parameters: BuilderParameters) -> Te
     )
     batch = next(iter(Batches(workload, topology, 0)))
     writer = VectorWriter(unit)
-    host = BuilderHost(parameters, writer.add_ports, _STALL)
+    host = BuilderHost(parameters, writer.add_ports, _STALL, compiled=False)
     host.load(node_writes(builder_tables(router, batch.placements, parameters), 1))
     host.run(*model_plans(router, batch, parameters, _ROUNDS, [1]))
     return writer.testbench(top)

@@ -4,13 +4,16 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from amaranth.lib.wiring import In
 from click.testing import CliRunner
 from support.builders import EXPERTS, SMALL, batch_on, irregular, random_weights, skewed
 
 import relayfab
 from relayfab import InputError, hw
 from relayfab.cli.app import app
+from relayfab_hw.routing.ports import builder_members
 from relayfab_hw.routing.tree_builder import TreeBuilder
+from relayfab_hw.unit import Unit, expose
 from relayfab_model.network.load import load_network
 from relayfab_model.network.settings import NetworkSettings
 from relayfab_model.progress import silent
@@ -35,11 +38,22 @@ REPLICATED = [*range(EXPERTS), 0, 0, 1, 2, 3, 3, 3, 5, 7, 7, 8, 0, 11, 4, 1]
 NO_REPLICAS = slot_bits([], SMALL.max_pairs)
 
 
+class Restartable(Unit):
+    def __init__(self, parameters):
+        self._builder, self._members = TreeBuilder(parameters), builder_members(parameters)
+        super().__init__({**self._members, "restart": In(1)})
+
+    def build(self, m):
+        m.submodules.builder = self._builder
+        self._builder.also_reset_by(self.restart)
+        expose(m, self, self._builder, self._members)
+
+
 @pytest.fixture(scope="module")
 def host():
-    """One builder, never reset, takes every test's batches in a row, in lockstep with its twin."""
-    with in_lockstep(TreeBuilder(SMALL), "treebuilder", "icarus", SMALL, silent) as lockstep:
-        yield BuilderHost(SMALL, lockstep.check_ports, stall=0.3)
+    """One builder takes every test's batches in a row, in lockstep with its twin."""
+    with in_lockstep(Restartable(SMALL), "treebuilder", "icarus", SMALL, silent) as lockstep:
+        yield BuilderHost(SMALL, lambda ports: lockstep.check_ports({"restart": 0} | ports), 0.3)
 
 
 @pytest.fixture
@@ -63,8 +77,8 @@ def from_one(topology, source, ids, **options):
 
 
 def load(host, router, batch, source, rounds=1):
-    host.load(node_writes(builder_tables(router, batch.placements, SMALL), source))
-    return model_plans(router, batch, SMALL, rounds, [source])[0]
+    host.load(node_writes(builder_tables(router, batch.placements, host.parameters), source))
+    return model_plans(router, batch, host.parameters, rounds, [source])[0]
 
 
 def hold_to_model(host, plan):
@@ -188,6 +202,32 @@ def test_a_token_takes_a_cycle_for_each_holder_and_four_or_five_for_a_join(
     batch = from_one(topology, 0, np.array([experts] * 3))
     outcome = host.run(load(host, weighted(topology), batch, 0))
     assert np.diff(outcome.tree_cycles).tolist() == [cycles] * 2
+
+
+@pytest.mark.parametrize("cycles", [12, 31, 47, 70])
+def test_a_reset_in_mid_batch_leaves_no_trace_once_the_tables_are_written(
+    host, weighted, stream, cycles
+):
+    first, second = irregular(), load_topology("ring:5")
+    plan = load(host, weighted(first), batch_on(first, skewed(stream, 27)), 0, rounds=3)
+    fields = {f"batch_{name}": each for name, each in plan.descriptor.items()}
+    host.step()
+    host.step(batch_valid=1, token_valid=1, token_experts=plan.experts[0], **fields)
+    for _ in range(cycles):
+        host.step(batch_valid=0, loads_ready=1, sums_valid=1, sums_data=0xABCD_1234, sums_last=0)
+    assert not host.step(restart=1, token_valid=0, sums_valid=0)["idle"]
+    host.twin.reset()
+    assert host.step(restart=0)["idle"]
+    hold_to_model(host, load(host, weighted(second), batch_on(second, skewed(stream, 15)), 2, 2))
+
+
+def test_writes_beyond_the_last_table_or_a_tables_end_are_ignored(host, weighted, stream):
+    topology = irregular()
+    plan = load(host, weighted(topology), batch_on(topology, skewed(stream, 27)), 0, rounds=2)
+    host.load((address(table, index), 0) for table in range(8, 16) for index in range(3))
+    host.load((address(table, 0x8000), 0) for table in Table)
+    host.load([(address(Table.OUTWARD, SMALL.degree), 0), (address(Table.DEPTH_CAP, 10), 0)])
+    hold_to_model(host, plan)
 
 
 def test_an_unknown_expert_is_an_empty_slot_and_a_fault(host, weighted):

@@ -35,6 +35,9 @@ class RamPlan:
         self.flit_count += count
         return (self.flit_count - count) * self.flit_words
 
+    def words(self, count: int) -> int:
+        return self.flits(-(-count // self.flit_words))
+
     def payload(self, count: int) -> int:
         return self.flits(count) if self.payloads else BLANK
 
