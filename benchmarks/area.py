@@ -8,13 +8,15 @@ from tables import heading, row
 import relayfab
 
 FPGA = {"preset": "fpga"}
+SMALL_BUILDER = {"nodes": 8, "degree": 3, "max_pairs": 4, "experts": 64, "max_tokens": 256}
+SMALL_BUILDER |= {"depth_limit": 5, "tree_nodes": 8}
 UNITS = {
     "reducer": FPGA,
     "multicast": FPGA,
     "relay": FPGA,
     "ocs": {"degree": 4, "flit_bits": 64},
     "link": FPGA,
-    "treebuilder": FPGA | {"nodes": 16},
+    "treebuilder": FPGA | SMALL_BUILDER,
     "node": FPGA | {"nodes": 16},
 }
 

@@ -67,6 +67,7 @@ def main() -> None:
     parser.add_argument("traces", nargs="*")
     parser.add_argument("--topology", action="append")
     parser.add_argument("--rtl", choices=["icarus", "verilator"])
+    parser.add_argument("--builder-stages", type=int, default=1)
     asked = parser.parse_args()
     heading("Topology", "Traffic", "Placement", "Top-k", "Mean", "99th percentile", "Worst")
     for description in asked.topology or ["expander:16,seed=1", "expander:64,seed=1"]:
@@ -77,6 +78,7 @@ def main() -> None:
             degree=topology.ports,
             depth_limit=depth_limit,
             tree_nodes=largest_tree(topology, TOP_K, depth_limit),
+            builder_stages=asked.builder_stages,
         )
         with (
             in_lockstep(TreeBuilder(most), "treebuilder", asked.rtl, most, silent)

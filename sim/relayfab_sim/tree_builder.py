@@ -19,7 +19,7 @@ from relayfab_model.spec.rounds import MAX_LOAD, round_of
 from relayfab_model.spec.tree_builder import EMPTY_SLOT, BuilderParameters, descriptor
 from relayfab_model.workload.batch import Batch
 
-_PATIENCE_CYCLES = 50_000
+_PATIENCE_STEPS = 50_000
 
 
 class Tree(NamedTuple):
@@ -135,7 +135,8 @@ class BuilderHost:
             "sums": deque[dict[str, int]](),
         }
         outcome, sums, is_new = Outcome(), iter(plan.sums), True
-        for cycle in range(_PATIENCE_CYCLES + 1000 * (len(plan.experts) + len(plan.sums))):
+        patience = _PATIENCE_STEPS + 1000 * (len(plan.experts) + len(plan.sums))
+        for cycle in range(patience * self.parameters.builder_stages):
             has_begun = not queues["batch"]
             ports = self.step(node=plan.source, **self._offers(queues))
             for name, queue in queues.items():

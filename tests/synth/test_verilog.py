@@ -32,6 +32,7 @@ ONES |= {"tree_nodes": 2, "banks": 1, "reducers": 1, "sum_cells": 1}
         ("ocs", {}),
         ("ocs", {"degree": 1, "flit_bits": 32, "levels": 1, "timer_bits": 8}),
         ("treebuilder", {"nodes": 5, "degree": 3, "experts": 6, "max_pairs": 3}),
+        ("treebuilder", {"nodes": 3, "degree": 2, "max_pairs": 3, "builder_stages": 5}),
         ("treebuilder", {"nodes": 2, "degree": 1, "experts": 1, "max_pairs": 1, "max_tokens": 1}),
         ("fabric", {"topology": "mesh:3", "flit_bits": 48, "chunk_bytes": 30, "memory_latency": 2}),
         ("relay", {"preset": "fpga"}),

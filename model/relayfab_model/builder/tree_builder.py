@@ -33,7 +33,7 @@ from relayfab_model.spec import prices
 from relayfab_model.spec.rounds import MAX_ROUNDS, round_of
 from relayfab_model.spec.tree_builder import BuilderParameters, Fault
 
-_IDLE, _PRICE, _PLAN = range(3)
+_IDLE, _HELD, _REFUSED, _PRICE, _PLAN = range(5)
 _UNKNOWN_EXPERT, _BAD_BATCH = int(Fault.UNKNOWN_EXPERT), int(Fault.BAD_BATCH)
 _round_of, _next_salt = step(round_of), step(prices.next_salt)
 
@@ -75,6 +75,11 @@ class TreeBuilder(Record):
     sums_ready: int
 
     max_tokens: int
+    stages: int
+    beat: int
+    """The cycle within a step. The units below move in its last."""
+    tree_is_taken: int
+    loads_is_taken: int
     phase: int
     is_writing: int
     tokens: int
@@ -102,6 +107,7 @@ def build_tree_builder(builder: TreeBuilder, plan: RamPlan, parameters: BuilderP
     builder.pricer.totals, builder.pricer.levels = plan.table(places), builder.grower.links.levels
     builder.counter.counts, builder.max_tokens = plan.words(places), parameters.max_tokens
     builder.tree_header, builder.tree_replicas = builder.finisher.header, builder.finisher.replicas
+    builder.stages = parameters.builder_stages
     _drive(builder)
 
 
@@ -110,12 +116,15 @@ def _drive(builder: TreeBuilder) -> None:
     finisher, counter = builder.finisher, builder.counter
     builder.idle = builder.phase == _IDLE and not builder.grower.is_grown and not finisher.is_busy
     builder.batch_ready = builder.idle != 0 and not builder.is_writing
-    builder.token_ready = builder.taken < builder.tokens and not builder.holders.is_busy
-    builder.tree_valid = offers_tree(finisher)
+    ticks = builder.beat == builder.stages - 1
+    is_owed = builder.phase >= _PRICE and builder.taken < builder.tokens
+    builder.token_ready = ticks and is_owed and not builder.holders.is_busy
+    builder.tree_valid = offers_tree(finisher) and not builder.tree_is_taken
     builder.tree_last = builder.tree_valid != 0 and finisher.number + 1 == builder.tokens
-    builder.loads_valid, builder.loads_data = counter.offers, next_row(counter, builder.tables)
-    builder.loads_last = counter.offers != 0 and counter.left == 1
-    builder.sums_ready = builder.pricer.state == pricing.ADD
+    builder.loads_valid = counter.offers != 0 and not builder.loads_is_taken
+    builder.loads_data = next_row(counter, builder.tables)
+    builder.loads_last = builder.loads_valid != 0 and counter.left == 1
+    builder.sums_ready = ticks and builder.pricer.state == pricing.ADD
 
 
 @hot
@@ -130,19 +139,27 @@ def _price(builder: TreeBuilder, rounds_done: int, salt: int) -> None:
 
 
 @hot
-def _begin(builder: TreeBuilder) -> None:
+def _hold_batch(builder: TreeBuilder) -> None:
     if builder.batch_tokens > builder.max_tokens or not 1 <= builder.batch_rounds <= MAX_ROUNDS:
-        builder.faults |= _BAD_BATCH
+        builder.phase = _REFUSED
         return
     builder.tokens, builder.rounds = builder.batch_tokens, builder.batch_rounds
     builder.use_step, builder.depth_slack = builder.batch_use_step, builder.batch_depth_slack
     builder.pricer.price_step = builder.batch_price_step
     builder.taken = builder.started = builder.token_round = 0
-    _price(builder, 0, builder.tables.salt)
+    builder.phase = _HELD
 
 
 @hot
-def _step_batch(builder: TreeBuilder, ram: Ram) -> None:
+def _begin(builder: TreeBuilder) -> None:
+    if builder.phase == _HELD:
+        _price(builder, 0, builder.tables.salt)
+    else:
+        builder.phase, builder.faults = _IDLE, builder.faults | _BAD_BATCH
+
+
+@hot
+def _step_batch(builder: TreeBuilder, ram: Ram, tree_ready: int, loads_ready: int) -> None:
     holders, grower, finisher = builder.holders, builder.grower, builder.finisher
     counter, pricer, tables, words = builder.counter, builder.pricer, builder.tables, ram.tables
     is_between = builder.phase == _PLAN and not grower.left
@@ -163,8 +180,8 @@ def _step_batch(builder: TreeBuilder, ram: Ram) -> None:
         clear(ram.flits, counter.counts, tables.nodes * tables.degree)
         if not pricer.rounds_done:
             sort_links(grower.links, tables, words)
-    step_counter(counter, tables, goes_on, builder.loads_ready)
-    step_finisher(finisher, builder.tree_ready, builder.tokens)
+    step_counter(counter, tables, goes_on, loads_ready)
+    step_finisher(finisher, tree_ready, builder.tokens)
     grower.left = max(0, grower.left - 1)
     step_holders(holders, starts)
     if hands_over:
@@ -188,12 +205,33 @@ def _step_batch(builder: TreeBuilder, ram: Ram) -> None:
         builder.phase = _IDLE
 
 
+@hot
+def _step_cycle(builder: TreeBuilder, ram: Ram) -> None:
+    """With stages, a beat can leave in any cycle, and its unit learns of that at the next tick."""
+    tree_ready, loads_ready = builder.tree_ready, builder.loads_ready
+    if builder.stages > 1:
+        builder.beat = 0 if builder.beat == builder.stages - 1 else builder.beat + 1
+        tree_ready, loads_ready = builder.tree_is_taken, builder.loads_is_taken
+        if not builder.beat:
+            builder.tree_is_taken = builder.loads_is_taken = 0
+        builder.tree_is_taken |= builder.tree_valid != 0 and builder.tree_ready != 0
+        builder.loads_is_taken |= builder.loads_valid != 0 and builder.loads_ready != 0
+    if builder.beat:
+        return
+    if _HELD <= builder.phase <= _REFUSED:
+        _begin(builder)
+    else:
+        _step_batch(builder, ram, tree_ready, loads_ready)
+
+
 @step
 def step_tree_builder(builder: TreeBuilder, ram: Ram) -> None:
     if not builder.idle:
-        _step_batch(builder, ram)
+        _step_cycle(builder, ram)
     elif builder.batch_valid and builder.batch_ready:
-        _begin(builder)
+        _hold_batch(builder)
+        if builder.stages == 1:
+            _begin(builder)
     elif not (builder.table_valid or builder.is_writing):
         return
     builder.is_writing = builder.table_valid

@@ -22,6 +22,7 @@ PRESETS: dict[str, dict[str, int | str]] = {
         "adder_latency": 8,
         "hop_latency": 1,
         "batches": 1,
+        "builder_stages": 5,
         "link_rate": "6.4Gb/s",
         "link_latency": "500ns",
     }

@@ -121,6 +121,15 @@ class Fault(IntFlag):
 FAULT_BITS = len(Fault)
 
 
+FPGA_STAGES = 5
+"""One more than the most cuts on any path of a step."""
+
+
+def _a_staging(stages: int) -> None:
+    if stages not in (1, FPGA_STAGES):
+        raise InputError(f"{stages} is neither 1 nor {FPGA_STAGES}")
+
+
 class BuilderSettings(Settings):
     """The tree builder
 
@@ -145,6 +154,12 @@ class BuilderSettings(Settings):
     max_tokens: int = setting(8192, "A node's longest batch.", within=(1, wire.TOKEN.largest + 1))
     depth_limit: int = like(RelaySettings, "depth_limit")
     tree_nodes: int = like(RelaySettings, "tree_nodes")
+    builder_stages: int = setting(
+        1,
+        "Register stages in each of its steps: 1, or 5 for an FPGA's clock.",
+        within=(1, FPGA_STAGES),
+        check=_a_staging,
+    )
 
 
 class BuilderParameters(BuilderSettings):

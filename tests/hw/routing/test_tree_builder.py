@@ -1,5 +1,7 @@
 import json
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -22,6 +24,7 @@ from relayfab_model.routing.router import Router
 from relayfab_model.routing.weights import save_weights
 from relayfab_model.spec.tree_builder import (
     BATCH_FIELDS,
+    FPGA_STAGES,
     BuilderParameters,
     Fault,
     Table,
@@ -50,10 +53,26 @@ class Restartable(Unit):
 
 
 @pytest.fixture(scope="module")
-def host():
-    """One builder takes every test's batches in a row, in lockstep with its twin."""
-    with in_lockstep(Restartable(SMALL), "treebuilder", "icarus", SMALL, silent) as lockstep:
-        yield BuilderHost(SMALL, lambda ports: lockstep.check_ports({"restart": 0} | ports), 0.3)
+def hosts():
+    """One builder of each kind takes every test's batches in a row, in lockstep with its twin."""
+    with ExitStack() as stack:
+
+        @cache
+        def host_with(stages):
+            most = SMALL.but(builder_stages=stages)
+            run = in_lockstep(Restartable(most), "treebuilder", "icarus", most, silent)
+            check = stack.enter_context(run).check_ports
+            return BuilderHost(most, lambda ports: check({"restart": 0} | ports), stall=0.3)
+
+        yield host_with
+
+
+@pytest.fixture
+def host(hosts, request):
+    return hosts(getattr(request, "param", 1))
+
+
+also_staged = pytest.mark.parametrize("host", [1, FPGA_STAGES], indirect=True)
 
 
 @pytest.fixture
@@ -119,6 +138,13 @@ def test_replicas_are_chosen_as_the_model_does_in_the_longest_batch(host, weight
     hold_to_model(host, load(host, weighted(topology), batch, 8, rounds=2))
 
 
+@pytest.mark.parametrize("topology", [irregular((100, 40, 400)), load_topology("ring:9")])
+def test_stages_change_no_tree(hosts, weighted, stream, topology):
+    host = hosts(FPGA_STAGES)
+    batch = batch_on(topology, skewed(stream, 90, power=1), placement=REPLICATED)
+    hold_to_model(host, load(host, weighted(topology), batch, 3, rounds=3))
+
+
 def with_a_slow_link(topology):
     first, *others = topology.links
     return replace(topology, links=(replace(first, gbits_per_s=25.0), *others))
@@ -160,6 +186,7 @@ def test_a_batchs_slack_limits_its_depth(host, weighted, stream):
     )
 
 
+@also_staged
 def test_batches_in_a_row_may_have_fewer_tokens_than_rounds_or_none(host, weighted, stream):
     topology = irregular()
     router = weighted(topology)
@@ -186,6 +213,7 @@ def test_totals_and_slopes_saturate_as_the_twins(host, weighted, stream, rates, 
     assert host.run(made_up).trees != plan.trees
 
 
+@also_staged
 def test_a_slow_reader_of_trees_and_loads_loses_none(host, weighted, stream, monkeypatch):
     topology = irregular()
     plan = load(host, weighted(topology), batch_on(topology, skewed(stream, 72)), 1, rounds=2)
@@ -193,18 +221,23 @@ def test_a_slow_reader_of_trees_and_loads_loses_none(host, weighted, stream, mon
     hold_to_model(host, plan)
 
 
-@pytest.mark.parametrize(("experts", "cycles"), [([2], 8), ([2, 3], 9), ([4], 9), ([2, 4], 13)])
-def test_a_token_takes_a_cycle_for_each_holder_and_four_or_five_for_a_join(
-    weighted, experts, cycles
+@pytest.mark.parametrize("stages", [1, FPGA_STAGES])
+@pytest.mark.parametrize(("experts", "steps"), [([2], 8), ([2, 3], 9), ([4], 9), ([2, 4], 13)])
+def test_a_token_takes_a_step_for_each_holder_and_four_or_five_for_a_join(
+    weighted, experts, steps, stages
 ):
     """On a path from node 0, with two experts on a node. The root takes three."""
-    topology, host = load_topology("mesh:6"), BuilderHost(replace(SMALL, max_pairs=2))
+    topology, host = (
+        load_topology("mesh:6"),
+        BuilderHost(SMALL.but(max_pairs=2, builder_stages=stages)),
+    )
     batch = from_one(topology, 0, np.array([experts] * 3))
     outcome = host.run(load(host, weighted(topology), batch, 0))
-    assert np.diff(outcome.tree_cycles).tolist() == [cycles] * 2
+    assert np.diff(outcome.tree_cycles).tolist() == [steps * stages] * 2
 
 
 @pytest.mark.parametrize("cycles", [12, 31, 47, 70])
+@also_staged
 def test_a_reset_in_mid_batch_leaves_no_trace_once_the_tables_are_written(
     host, weighted, stream, cycles
 ):
@@ -213,8 +246,9 @@ def test_a_reset_in_mid_batch_leaves_no_trace_once_the_tables_are_written(
     fields = {f"batch_{name}": each for name, each in plan.descriptor.items()}
     host.step()
     host.step(batch_valid=1, token_valid=1, token_experts=plan.experts[0], **fields)
-    for _ in range(cycles):
-        host.step(batch_valid=0, loads_ready=1, sums_valid=1, sums_data=0xABCD_1234, sums_last=0)
+    host.step(batch_valid=0, table_valid=1, table_address=address(len(Table), 0), table_data=1)
+    for _ in range(cycles * host.parameters.builder_stages):
+        host.step(table_valid=0, loads_ready=1, sums_valid=1, sums_data=0xABCD_1234, sums_last=0)
     assert not host.step(restart=1, token_valid=0, sums_valid=0)["idle"]
     host.twin.reset()
     assert host.step(restart=0)["idle"]
@@ -230,6 +264,7 @@ def test_writes_beyond_the_last_table_or_a_tables_end_are_ignored(host, weighted
     hold_to_model(host, plan)
 
 
+@also_staged
 def test_an_unknown_expert_is_an_empty_slot_and_a_fault(host, weighted):
     topology = irregular()
     plan = load(host, weighted(topology), from_one(topology, 0, np.array([[5, -1, 9, -1]])), 0)
@@ -237,6 +272,7 @@ def test_an_unknown_expert_is_an_empty_slot_and_a_fault(host, weighted):
     assert (outcome.trees, outcome.faults) == (plan.trees, Fault.UNKNOWN_EXPERT)
 
 
+@also_staged
 def test_tables_without_a_path_give_no_tree_and_a_fault(host, weighted):
     topology = irregular()
     plan = load(host, weighted(topology), from_one(topology, 0, np.array([[11]] * 2)), 0)
@@ -247,6 +283,7 @@ def test_tables_without_a_path_give_no_tree_and_a_fault(host, weighted):
 
 
 @pytest.mark.parametrize(("tokens", "rounds"), [(SMALL.max_tokens + 1, 1), (1, 0), (1, 1025)])
+@also_staged
 def test_a_descriptor_out_of_range_is_ignored_and_a_fault(host, weighted, tokens, rounds):
     topology = irregular()
     plan = load(host, weighted(topology), from_one(topology, 0, np.array([[11]])), 0)
@@ -313,6 +350,7 @@ def test_the_exported_verilog_and_tables_give_the_models_trees_or_say_one_is_too
     [
         ({"nodes": 257}, "`nodes` must be a whole number from 2 to 256"),
         ({"replicas": 9}, "`replicas=9` is less than the experts"),
+        ({"builder_stages": 3}, "3 is neither 1 nor 5"),
         ({"cells": 9}, "`cells` is not a parameter of the treebuilder"),
         ({"placement": "spread"}, "`placement` is for the builder's tables, which need `topology`"),
         ({"topology": "ring:5", "nodes": 4}, "need `nodes=5` or more, not 4"),

@@ -1,15 +1,15 @@
 """One link into each node and one out of it, with their levels."""
 
-from amaranth import Cat, Const, Module, Mux, Value
+from amaranth import Cat, Const, Mux, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import named, read, select, table
+from relayfab_hw.logic import named, select
 from relayfab_hw.relay.parts.header import get
 from relayfab_hw.routing.parts.sizes import LEVEL_BITS, Sizes
+from relayfab_hw.routing.parts.stepping import SteppedUnit, Stepper
 from relayfab_hw.routing.parts.tables import loaded_column
 from relayfab_hw.routing.ports import TABLE_WRITE
-from relayfab_hw.unit import Unit
 from relayfab_model.spec import prices
 from relayfab_model.spec import tree_builder as spec
 from relayfab_model.spec.tree_builder import Table
@@ -28,7 +28,7 @@ def change_layout(sizes: Sizes) -> data.StructLayout:
     return data.StructLayout({"tail": sizes.node, "head": sizes.node, "level": LEVEL_BITS})
 
 
-class Bank(Unit):
+class Bank(SteppedUnit):
     """A cycle after `address`, `link` is that node's link out, or with `inward` its link in.
 
     A cost is kept twice, by the link's tail and by its head, and `write` changes both. It is
@@ -36,8 +36,8 @@ class Bank(Unit):
     """
 
     def __init__(self, sizes: Sizes) -> None:
-        self._sizes = sizes
         super().__init__(
+            sizes,
             {
                 "table": In(TABLE_WRITE),
                 "number": In(sizes.port),
@@ -47,15 +47,15 @@ class Bank(Unit):
                 "arrival": Out(arrival_layout(sizes)),
                 "write": In(1),
                 "change": In(change_layout(sizes)),
-            }
+            },
         )
 
-    def build(self, m: Module) -> None:
-        level = self.change.level
+    def build_step(self, m: Stepper) -> None:
+        level = m.cut("level", self.change.level)
         fraction = level[prices.OCTAVE_BITS - _FRACTION_BITS : prices.OCTAVE_BITS]
         mantissa = named(m, "mantissa", select(fraction, [Const(n) for n in prices.MANTISSAS]))
         shifted = mantissa << level[prices.OCTAVE_BITS :]
-        cost = named(m, "cost", shifted[_UNIT_BITS:][:_LINK_COST_BITS])
+        cost = m.cut("cost", shifted[_UNIT_BITS:][:_LINK_COST_BITS])
         out, out_cost = self._side(m, Table.OUTWARD, self.change.tail, cost)
         into, in_price = self._side(m, Table.INWARD, self.change.head, Cat(cost, level))
         in_cost, in_level = in_price[:_LINK_COST_BITS], in_price[_LINK_COST_BITS:]
@@ -71,10 +71,10 @@ class Bank(Unit):
             self.arrival.level.eq(in_level),
         ]
 
-    def _side(self, m: Module, which: Table, changed: Value, price: Value) -> list[Value]:
+    def _side(self, m: Stepper, which: Table, changed: Value, price: Value) -> list[Value]:
         """[the link's word in the table, its price]"""
         nodes, bits = self._sizes.most.nodes, sum(spec.LINK_USE_SHIFT)
-        words = loaded_column(m, self.table, which, self.number, depth=nodes, bits=bits)
+        words = loaded_column(m.always, self.table, which, self.number, depth=nodes, bits=bits)
         name = f"{which.name.lower()}_prices"
-        priced = table(m, name, depth=nodes, write=self.write, address=changed, value=price)
-        return [read(m, each, self.address, when=Const(1)) for each in (words, priced)]
+        priced = m.table(name, depth=nodes, write=self.write, address=changed, value=price)
+        return [m.read(each, self.address) for each in (words, priced)]

@@ -1,6 +1,6 @@
 """Grows one token's tree: it surveys the holders, and then joins the cheapest again and again."""
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Mux, Signal, Value
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
@@ -9,15 +9,16 @@ from relayfab_hw.routing.growing.priced_links import PricedLinks
 from relayfab_hw.routing.growing.vertices import Vertices
 from relayfab_hw.routing.parts.minimum import winners
 from relayfab_hw.routing.parts.sizes import SLACK_BITS, USE_STEP_BITS, Sizes
+from relayfab_hw.routing.parts.stepping import SteppedUnit, Stepper
 from relayfab_hw.routing.parts.steps import at_most, staged
 from relayfab_hw.routing.parts.tables import load_register
 from relayfab_hw.routing.ports import TABLE_WRITE
-from relayfab_hw.unit import Unit, expose
+from relayfab_hw.unit import expose
 from relayfab_model.spec import prices
 from relayfab_model.spec.tree_builder import Setting, Table
 
 
-class Grower(Unit):
+class Grower(SteppedUnit):
     """A node's links are read in one cycle, weighed in the next, and offered in the third.
 
     It `starts` a token while it `waits`, is `allowed` to, and is rid of the last that was `grown`.
@@ -25,8 +26,8 @@ class Grower(Unit):
     """
 
     def __init__(self, sizes: Sizes) -> None:
-        self._sizes = sizes
         super().__init__(
+            sizes,
             {
                 "table": In(TABLE_WRITE),
                 "use_step": In(USE_STEP_BITS),
@@ -39,22 +40,22 @@ class Grower(Unit):
                 "member": Out(sizes.member),
                 "branch": Out(sizes.branch),
                 "grown": Out(stream.Signature(sizes.grown)),
-            }
+            },
         )
 
-    def build(self, m: Module) -> None:
-        links = m.submodules.links = PricedLinks(self._sizes)
-        vertices = m.submodules.vertices = Vertices(self._sizes)
+    def build_step(self, m: Stepper) -> None:
+        links = m.add("links", PricedLinks(self._sizes))
+        vertices = m.add("vertices", Vertices(self._sizes))
         expose(m, self, links, ["table", "use_step", "priced", "branch"])
         expose(m, self, vertices, ["table"])
         position = Signal(self._sizes.node)
-        load_register(m, self.table, Table.SETTING, Setting.POSITION, position)
+        load_register(m.always, self.table, Table.SETTING, Setting.POSITION, position)
         m.d.comb += links.position.eq(position)
         m.d.comb += vertices.order.node.eq(staged(m, "node", links.address))
         depth = Signal(self._sizes.depth)
         caps = [Signal.like(depth, name=f"cap_{node}") for node in range(self._sizes.most.nodes)]
         for node, cap in enumerate(caps):
-            load_register(m, self.table, Table.DEPTH_CAP, node, cap)
+            load_register(m.always, self.table, Table.DEPTH_CAP, node, cap)
         # To start the root deeper is to lower every cap.
         unused = named(m, "unused", staged(m, "own_cap", select(position, caps)) - self.depth_slack)
         root_depth = staged(m, "root_depth", Mux(unused < 0, 0, unused[: len(depth)]))
@@ -64,7 +65,7 @@ class Grower(Unit):
         self._keep_slots(m, links, vertices, depth)
 
     def _weigh(
-        self, m: Module, links: PricedLinks, vertices: Vertices, depth: Value, caps: list[Signal]
+        self, m: Stepper, links: PricedLinks, vertices: Vertices, depth: Value, caps: list[Signal]
     ) -> tuple[Signal, Signal]:
         """Passes the row on. Returns whether a link leads to a goal, and the cheapest, one-hot.
 
@@ -74,20 +75,21 @@ class Grower(Unit):
         ends = [Cat(goal, cap) for goal, cap in zip(vertices.goals, caps, strict=True)]
         base, eligible = vertices.state.label.cost, []
         for bank, (link, offered) in enumerate(zip(row, vertices.links, strict=True)):
-            end = named(m, f"end_{bank}", select(link.end, ends))
-            fits = named(m, f"fits_{bank}", link.up & (links.inward | (depth < end[1:])))
+            end = m.cut(f"end_{bank}", select(link.end, ends))
+            fits = m.cut(f"fits_{bank}", link.up & (links.inward | (depth < end[1:])))
             eligible.append(named(m, f"eligible_{bank}", fits & (links.inward | end[0])))
             further = at_most(m, f"further_{bank}", base + link.cost, prices.MAX_LABEL)
             cost = Mux(order.joins | links.inward, link.cost, further)
             m.d.comb += [offered.eq(link), offered.up.eq(fits), offered.cost.eq(cost)]
         cheapest = winners(m, "cheapest", eligible, [Cat(link.port, link.cost) for link in row])
+        cheapest = m.cut("cheapest_link", cheapest)
         m.d.comb += order.cheapest.eq(one_hot_mux(cheapest, [link.cost for link in row]))
         m.d.comb += order.depth.eq(depth + 1)
-        return named(m, "leads_on", Cat(eligible).any()), cheapest
+        return m.cut("leads_on", Cat(eligible).any()), cheapest
 
     def _steer(
         self,
-        m: Module,
+        m: Stepper,
         links: PricedLinks,
         vertices: Vertices,
         depth: Signal,
@@ -104,9 +106,9 @@ class Grower(Unit):
         next_via, next_depth = Signal(sizes.port), Signal(sizes.depth)
         has_looked, is_given = Signal(), Signal()
         found = staged(m, "found", vertices.found)
-        is_goal = named(m, "is_goal", select(order.node, list(vertices.goals)))
+        is_goal = m.cut("is_goal", select(order.node, list(vertices.goals)))
         onward_bank = index_of(m, "onward_bank", onward)
-        m.d.comb += links.via.eq(Mux(is_given, next_via, label.via))
+        m.d.comb += links.via.eq(m.cut("via", Mux(is_given, next_via, label.via)))
         m.d.comb += depth.eq(Mux(is_given, next_depth, label.depth))
 
         def push(bank: Value) -> None:
@@ -119,13 +121,13 @@ class Grower(Unit):
         def survey() -> None:
             m.d.comb += address.eq(holder.p.node)
             with m.If(holder.valid & holder.ready):
-                m.next = "SURVEY"
+                m.go_to("SURVEY")
                 with m.If(holder.p.last):
-                    m.next = "ROOT"
+                    m.go_to("ROOT")
 
         def finish(*, stuck: bool) -> None:
             m.d.sync += [grown.valid.eq(1), grown.p.stuck.eq(stuck), has_looked.eq(0)]
-            m.next = "WAIT"
+            m.go_to("WAIT")
 
         with m.If(grown.ready):
             m.d.sync += grown.valid.eq(0)
@@ -139,22 +141,22 @@ class Grower(Unit):
             with m.State("ROOT"):
                 m.d.comb += address.eq(links.position)
                 m.d.sync += next_depth.eq(root_depth)
-                m.next = "JOIN"
+                m.go_to("JOIN")
             with m.State("JOIN"):
                 m.d.comb += [order.offers.eq(1), order.joins.eq(1)]
                 m.d.sync += next_depth.eq(next_depth + 1)
                 pop()
                 with m.If(~path[0].valid):
-                    m.next = "OFFER"
+                    m.go_to("OFFER")
             with m.State("OFFER"):
-                m.next = "SCORE"
+                m.go_to("SCORE")
                 with m.If(vertices.missing == 0):
                     finish(stuck=False)
             with m.State("SCORE"):
-                m.next = "PICK"
+                m.go_to("PICK")
             with m.State("PICK"):
                 m.d.comb += address.eq(vertices.best)
-                m.next = "WEIGH"
+                m.go_to("WEIGH")
             with m.State("WEIGH"):
                 m.d.comb += address.eq(Mux(has_looked, order.node, one_hot_mux(onward, heads)))
                 m.d.sync += [next_via.eq(onward_bank), next_depth.eq(order.depth)]
@@ -163,22 +165,22 @@ class Grower(Unit):
                 with m.Elif(~is_goal & ~leads_on):
                     m.d.comb += order.offers.eq(1)
                     m.d.sync += has_looked.eq(1)
-                    m.next = "OFFER"
+                    m.go_to("OFFER")
                 with m.Elif(has_looked):
                     with m.If(~is_goal):
                         push(onward_bank)
-                    m.next = "TRACE"
+                    m.go_to("TRACE")
                 with m.Else():
                     m.d.comb += [order.offers.eq(1), order.joins.eq(1)]
-                    m.next = "JOIN"
+                    m.go_to("JOIN")
                     with m.If(is_goal):
-                        m.next = "OFFER"
+                        m.go_to("OFFER")
             with m.State("TRACE"):
                 with m.If(vertices.state.joined):
                     m.d.comb += order.restore.eq(1)
                     m.d.sync += has_looked.eq(0)
                     pop()
-                    m.next = "JOIN"
+                    m.go_to("JOIN")
                 with m.Else():
                     m.d.comb += address.eq(links.tail)
                     m.d.sync += next_depth.eq(label.depth)
@@ -191,7 +193,7 @@ class Grower(Unit):
             links.take.eq(order.joins & ~staged(m, "is_root", steps.ongoing("ROOT"))),
         ]
 
-    def _keep_slots(self, m: Module, links: PricedLinks, vertices: Vertices, depth: Value) -> None:
+    def _keep_slots(self, m: Stepper, links: PricedLinks, vertices: Vertices, depth: Value) -> None:
         holder, grown, order, member = self.holder, self.grown.p, vertices.order, self.member
         missing, slot = Signal.like(grown.slots), Signal.like(grown.slots)
         surveys = named(m, "surveys", holder.valid & holder.ready)

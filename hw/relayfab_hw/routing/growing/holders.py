@@ -1,38 +1,38 @@
 """Turns a token's expert ids into the nodes that hold them."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Mux, Signal
 from amaranth.lib import data, stream
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import lowest_alone, named, one_hot_mux, read
+from relayfab_hw.logic import lowest_alone, named, one_hot_mux
 from relayfab_hw.relay.parts.header import get
 from relayfab_hw.routing.parts.sizes import Sizes
+from relayfab_hw.routing.parts.stepping import SteppedUnit, Stepper
 from relayfab_hw.routing.parts.tables import load_register, loaded
 from relayfab_hw.routing.ports import TABLE_WRITE, ids_layout
-from relayfab_hw.unit import Unit
 from relayfab_model.spec import tree_builder as spec
 from relayfab_model.spec import wire
 from relayfab_model.spec.tree_builder import Setting, Table
 
 
-class Holders(Unit):
+class Holders(SteppedUnit):
     """Looks up a slot a cycle, and then gives a `holder` a cycle.
 
     A token without experts gives one holder, of no slot.
     """
 
     def __init__(self, sizes: Sizes) -> None:
-        self._sizes = sizes
         super().__init__(
+            sizes,
             {
                 "table": In(TABLE_WRITE),
                 "token": In(stream.Signature(ids_layout(sizes.most.max_pairs))),
                 "holder": Out(stream.Signature(sizes.holder)),
                 "unknown": Out(1),
-            }
+            },
         )
 
-    def build(self, m: Module) -> None:
+    def build_step(self, m: Stepper) -> None:
         sizes, most, holder = self._sizes, self._sizes.most, self.holder
         span = data.StructLayout({"first": sizes.row, "others": sizes.node})
         spans = [Signal(span, name=f"span_{n}", reset_less=True) for n in range(most.max_pairs)]
@@ -44,13 +44,14 @@ class Holders(Unit):
         steps = named(m, "steps", is_walking & (~holder.valid | holder.ready))
         is_first = named(m, "is_first", others == 0)
         slot = lowest_alone(m, "slot", left)
-        own = span(named(m, "own", one_hot_mux(slot, [each.as_value() for each in spans])))
-        row = named(m, "row", Mux(is_first, own.first, holder.p.row + 1)[: sizes.row])
-        still = named(m, "still", Mux(is_first, own.others, others - 1)[: sizes.node])
+        own = span(m.cut("own", one_hot_mux(slot, [each.as_value() for each in spans])))
+        row = m.cut("row", Mux(is_first, own.first, holder.p.row + 1)[: sizes.row])
+        still = m.cut("still", Mux(is_first, own.others, others - 1)[: sizes.node])
         later = named(m, "later", Mux(is_first, left & ~slot, left))
         is_last = named(m, "is_last", (still == 0) & (later == 0))
-        nodes = loaded(m, self.table, Table.HOLDER, depth=most.replicas, bits=sizes.node)
-        m.d.comb += holder.p.node.eq(Mux(holder.p.slot.any(), read(m, nodes, row, when=steps), 0))
+        nodes = loaded(m.always, self.table, Table.HOLDER, depth=most.replicas, bits=sizes.node)
+        node = Mux(holder.p.slot.any(), m.read(nodes, row, when=steps), 0)
+        m.d.comb += holder.p.node.eq(m.cut("node", node))
         with m.If(looked_up):
             m.d.sync += is_walking.eq(1)
         with m.If(holder.valid & holder.ready):
@@ -69,11 +70,11 @@ class Holders(Unit):
         with m.If(holder.valid & holder.ready & holder.p.last):
             m.d.sync += is_busy.eq(0)
 
-    def _look_up(self, m: Module, spans: list[data.View], found: Signal) -> Signal:
+    def _look_up(self, m: Stepper, spans: list[data.View], found: Signal) -> Signal:
         """Returns a pulse, as the last slot's span is stored."""
         most, token = self._sizes.most, self.token
         experts = Signal(most.experts.bit_length())
-        load_register(m, self.table, Table.SETTING, Setting.EXPERTS, experts)
+        load_register(m.always, self.table, Table.SETTING, Setting.EXPERTS, experts)
         ids = Signal(len(token.payload.as_value()), reset_less=True)
         asking, answered = Signal(most.max_pairs), Signal(most.max_pairs)
         expert = ids[: wire.PAIR_EXPERT.bits]
@@ -83,8 +84,8 @@ class Holders(Unit):
 
         is_used, is_listed = Signal(), Signal()
         m.d.sync += [is_used.eq(expert != spec.EMPTY_SLOT), is_listed.eq(expert < experts)]
-        table = loaded(m, self.table, Table.EXPERT, depth=most.experts, bits=spec.DATA_BITS)
-        word = read(m, table, expert, when=asking.any())
+        table = loaded(m.always, self.table, Table.EXPERT, depth=most.experts, bits=spec.DATA_BITS)
+        word = m.cut("word", m.read(table, expert, when=asking.any()))
         holders = get(word, spec.EXPERT_HOLDERS)
         is_held = named(m, "is_held", is_listed & holders.any())
         first = get(word, spec.EXPERT_FIRST)[: self._sizes.row]

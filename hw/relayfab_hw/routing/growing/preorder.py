@@ -1,32 +1,32 @@
 """Keeps a growing tree in the order of the wire."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Mux, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import above_lowest, named, one_hot
 from relayfab_hw.routing.parts.sizes import Sizes
-from relayfab_hw.unit import Unit
+from relayfab_hw.routing.parts.stepping import SteppedUnit, Stepper
 
 
-class Preorder(Unit):
+class Preorder(SteppedUnit):
     """Each `member` is put in its place in one cycle. A member without a `branch` starts a tree.
 
     `size` goes on counting when the list is full.
     """
 
     def __init__(self, sizes: Sizes) -> None:
-        self._sizes = sizes
         super().__init__(
+            sizes,
             {
                 "member": In(sizes.member),
                 "branch": In(sizes.branch),
                 "entries": Out(sizes.entries),
                 "size": Out(sizes.nodes),
-            }
+            },
         )
 
-    def build(self, m: Module) -> None:
+    def build_step(self, m: Stepper) -> None:
         sizes, most, member, branch = self._sizes, self._sizes.most, self.member, self.branch
         # `rank` falls with depth, so that one comparison finds the end of the elder siblings.
         ranked = {"node": sizes.node, "rank": sizes.port + sizes.depth}
@@ -41,10 +41,11 @@ class Preorder(Unit):
             new.rank.eq(Cat(Mux(branch.valid, branch.port, 0), ~member.depth)),
             new.delivers.eq(member.serves),
         ]
-        is_parent = named(m, "is_parent", Cat(each.node == branch.tail for each in places))
-        after = above_lowest(m, "after", is_parent)
-        stops = named(m, "stops", after & Cat(each.rank > new.rank for each in places))
-        moves = above_lowest(m, "moves", stops)
+        is_parent = m.cut("is_parent", Cat(each.node == branch.tail for each in places))
+        after = m.cut("after", above_lowest(m, "above_parent", is_parent))
+        is_later = m.cut("is_later", Cat(each.rank > new.rank for each in places))
+        stops = m.cut("stops", after & is_later)
+        moves = m.cut("moves", above_lowest(m, "above_stop", stops))
         child = named(m, "child", one_hot(branch.valid, branch.port, most.degree))
         with m.If(branch.valid):
             m.d.sync += self.size.eq(self.size + 1)

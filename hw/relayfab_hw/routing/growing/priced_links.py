@@ -1,19 +1,19 @@
 """The group's links, and what each costs this source now."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Mux, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import named, select
 from relayfab_hw.routing.growing.bank import Bank, arrival_layout
 from relayfab_hw.routing.parts.sizes import USE_STEP_BITS, Sizes
+from relayfab_hw.routing.parts.stepping import SteppedUnit, Stepper
 from relayfab_hw.routing.parts.steps import at_most, staged
 from relayfab_hw.routing.ports import TABLE_WRITE
-from relayfab_hw.unit import Unit
 from relayfab_model.spec import prices
 
 
-class PricedLinks(Unit):
+class PricedLinks(SteppedUnit):
     """A cycle after `address`, `row` has that node's links out, or with `inward` its links in.
 
     Software puts each link in a bank that no other link out of its tail or into its head has, so
@@ -22,8 +22,8 @@ class PricedLinks(Unit):
     """
 
     def __init__(self, sizes: Sizes) -> None:
-        self._sizes = sizes
         super().__init__(
+            sizes,
             {
                 "table": In(TABLE_WRITE),
                 "position": In(sizes.node),
@@ -36,13 +36,13 @@ class PricedLinks(Unit):
                 "tail": Out(sizes.node),
                 "take": In(1),
                 "branch": Out(sizes.branch),
-            }
+            },
         )
 
-    def build(self, m: Module) -> None:
+    def build_step(self, m: Stepper) -> None:
         sizes, branch = self._sizes, self.branch
         banks = [Bank(sizes) for _ in range(sizes.most.degree)]
-        address = named(m, "own_address", Mux(self.priced.valid, self.priced.node, self.address))
+        address = m.cut("own_address", Mux(self.priced.valid, self.priced.node, self.address))
         node = staged(m, "node", address)
         is_pricing = Signal()
         levels = staged(m, "levels", self.priced.levels)
@@ -54,14 +54,14 @@ class PricedLinks(Unit):
         via = staged(m, "taken_via", self.via)
         widest = self.use_step.shift_left(prices.USUAL_USE_SHIFT)
         whole = named(m, "whole_step", widest >> taken.use_shift)
-        step = Mux(taken.tail == self.position, whole[1:], whole)
-        dearer = named(m, "dearer", at_most(m, "dearer", taken.level + step, prices.MAX_LEVEL))
+        step = m.cut("step", Mux(taken.tail == self.position, whole[1:], whole))
+        dearer = m.cut("dearer", at_most(m, "dearer", taken.level + step, prices.MAX_LEVEL))
         m.d.sync += [is_pricing.eq(self.priced.valid), branch.valid.eq(self.take)]
         m.d.comb += [branch.tail.eq(taken.tail), branch.port.eq(taken.port)]
         m.d.comb += self.tail.eq(layout(arrival).tail)
 
         for number, bank in enumerate(banks):
-            m.submodules[f"bank_{number}"] = bank
+            m.add(f"bank_{number}", bank)
             m.d.comb += [
                 bank.table.eq(self.table),
                 bank.number.eq(number),

@@ -1,14 +1,14 @@
 """What the search knows of one node."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Mux, Signal, Value
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import above_lowest, index_of, named, one_hot_mux
 from relayfab_hw.routing.parts.minimum import least
 from relayfab_hw.routing.parts.sizes import COST_BITS, Sizes
+from relayfab_hw.routing.parts.stepping import SteppedUnit, Stepper
 from relayfab_hw.routing.parts.steps import staged
-from relayfab_hw.unit import Unit
 from relayfab_model.spec import prices
 from relayfab_model.spec.tree_builder import GUESS_BITS
 
@@ -37,12 +37,13 @@ def state_layout(sizes: Sizes) -> data.StructLayout:
     return data.StructLayout({"label": sizes.label, "holds": sizes.most.max_pairs, "joined": 1})
 
 
-class Vertex(Unit):
+class Vertex(SteppedUnit):
     """At most one link that is `up` ends at it. `is_goal` and `score` lag `missing` by a cycle."""
 
     def __init__(self, sizes: Sizes) -> None:
-        self._sizes, slots = sizes, sizes.most.max_pairs
+        slots = sizes.most.max_pairs
         super().__init__(
+            sizes,
             {
                 "number": In(sizes.node),
                 "clear": In(1),
@@ -55,20 +56,17 @@ class Vertex(Unit):
                 "is_goal": Out(1),
                 "is_open": Out(1),
                 "score": Out(COST_BITS + 1),
-            }
+            },
         )
 
-    def build(self, m: Module) -> None:
+    def build_step(self, m: Stepper) -> None:
         is_subject = named(m, "is_subject", self.order.node == self.number)
-        hits = named(m, "hits", Cat(link.up & (link.end == self.number) for link in self.links))
-        cost = named(m, "cost", one_hot_mux(hits, [link.cost for link in self.links]))
+        hits = m.cut("hits", Cat(link.up & (link.end == self.number) for link in self.links))
+        cost = m.cut("cost", one_hot_mux(hits, [link.cost for link in self.links]))
         to_go, touches = self._survey(m, is_subject, hits, cost)
         label = self._label(m, is_subject, hits, cost)
 
-        costs = [
-            Mux(on, each, prices.MAX_LABEL) for on, each in zip(self.missing, to_go, strict=True)
-        ]
-        nearest = staged(m, "nearest", least(m, "least", costs))
+        nearest = staged(m, "nearest", least(m, "least", self.missing, to_go))
         wanted = named(m, "wanted", touches & self.missing)
         serves_two = staged(m, "serves_two", (wanted & above_lowest(m, "second", wanted)).any())
         m.d.comb += self.score.eq(Mux(serves_two, label.cost[1:], label.cost) + nearest)
@@ -78,13 +76,13 @@ class Vertex(Unit):
         m.d.comb += self.state.holds.eq(holds)
 
     def _survey(
-        self, m: Module, is_subject: Value, hits: Value, cost: Value
+        self, m: Stepper, is_subject: Value, hits: Value, cost: Value
     ) -> tuple[list[Signal], Signal]:
         """(each slot's cost to go, the slots that it or a neighbour holds)"""
         order = self.order
         guessed = order.cheapest + Cat(Const(0, prices.GUESS_SHIFT), self.guess)
         from_afar = Mux(self.guess.any(), guessed[:COST_BITS], prices.MAX_LABEL)
-        own = named(m, "own", Mux(is_subject, 0, Mux(hits.any(), cost, from_afar)))
+        own = m.cut("own", Mux(is_subject, 0, Mux(hits.any(), cost, from_afar)))
         before = Signal(COST_BITS, reset_less=True)
         so_far = named(m, "so_far", Mux(order.first | (own < before), own, before))
         m.d.sync += before.eq(so_far)
@@ -98,13 +96,13 @@ class Vertex(Unit):
         m.d.sync += touches.eq(Mux(self.clear, 0, touches | touched))
         return to_go, touches
 
-    def _label(self, m: Module, is_subject: Value, hits: Value, cost: Value) -> data.View:
+    def _label(self, m: Stepper, is_subject: Value, hits: Value, cost: Value) -> data.View:
         order, layout = self.order, self._sizes.label
         label, kept = (Signal(layout, name=name, reset_less=True) for name in ("label", "kept"))
         is_closed, joined = Signal(reset_less=True), Signal(reset_less=True)
         offer = named(m, "offer", Cat(1, cost, index_of(m, "via", hits), order.depth))
         is_better = ~label.reached | (cost < label.cost)
-        with m.If(order.offers & hits.any() & ~is_closed & is_better):
+        with m.If(m.cut("takes", order.offers & hits.any() & ~is_closed & is_better)):
             m.d.sync += label.eq(offer)
             with m.If(order.joins):
                 m.d.sync += kept.eq(offer)

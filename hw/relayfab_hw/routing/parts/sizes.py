@@ -26,6 +26,10 @@ class Sizes:
     most: spec.BuilderParameters
 
     @property
+    def is_staged(self) -> bool:
+        return self.most.builder_stages > 1
+
+    @property
     def node(self) -> int:
         return index_bits(self.most.nodes)
 

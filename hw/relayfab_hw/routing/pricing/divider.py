@@ -1,32 +1,36 @@
 """Long division, a bit a cycle."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import named
-from relayfab_hw.unit import Unit
+from relayfab_hw.routing.parts.sizes import Sizes
+from relayfab_hw.routing.parts.stepping import SteppedUnit, Stepper
 
 
-class Divider(Unit):
+class Divider(SteppedUnit):
     """`busy` for `quotient_bits` cycles after `start`. A quotient that is too large saturates."""
 
-    def __init__(self, *, dividend_bits: int, divisor_bits: int, quotient_bits: int) -> None:
+    def __init__(
+        self, sizes: Sizes, *, dividend_bits: int, divisor_bits: int, quotient_bits: int
+    ) -> None:
         super().__init__(
+            sizes,
             {
                 "start": In(1),
                 "dividend": In(dividend_bits),
                 "divisor": In(divisor_bits),
                 "busy": Out(1),
                 "quotient": Out(quotient_bits),
-            }
+            },
         )
 
-    def build(self, m: Module) -> None:
+    def build_step(self, m: Stepper) -> None:
         digits = Signal.like(self.quotient)
         divisor, remainder = Signal(len(self.divisor)), Signal(len(self.divisor))
         left, overflows = Signal(range(len(digits) + 1)), Signal()
         step = named(m, "step", Cat(digits[-1], remainder))
-        fits = named(m, "fits", step >= divisor)
+        fits = m.cut("fits", step >= divisor)
         m.d.comb += [self.busy.eq(left.any()), self.quotient.eq(Mux(overflows, -1, digits))]
         with m.If(self.start):
             m.d.sync += [

@@ -1,16 +1,16 @@
 """The arithmetic of pricing, for one port of every node."""
 
-from amaranth import Const, Module, Mux, Signal
+from amaranth import Mux, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import delayed, named, read, table
+from relayfab_hw.logic import delayed, named
 from relayfab_hw.relay.parts.header import get
 from relayfab_hw.routing.parts.sizes import LEVEL_BITS, SHIFT_BITS, SLOPE_BITS, TOTAL_BITS, Sizes
+from relayfab_hw.routing.parts.stepping import SteppedUnit, Stepper
 from relayfab_hw.routing.parts.steps import at_most, staged
 from relayfab_hw.routing.parts.tables import loaded_column
 from relayfab_hw.routing.ports import TABLE_WRITE
-from relayfab_hw.unit import Unit
 from relayfab_model.spec import prices
 from relayfab_model.spec import tree_builder as spec
 from relayfab_model.spec.rounds import LOAD_BITS
@@ -32,7 +32,7 @@ PASS = data.StructLayout(
 """What stands throughout a pass over the nodes."""
 
 
-class PortPricer(Unit):
+class PortPricer(SteppedUnit):
     """`value` and `level` are of the `node` so many stages before.
 
     In a pass that `adds`, `value` is the link's new total, which `store` keeps. In any other it is
@@ -40,8 +40,8 @@ class PortPricer(Unit):
     """
 
     def __init__(self, sizes: Sizes) -> None:
-        self._sizes = sizes
         super().__init__(
+            sizes,
             {
                 "table": In(TABLE_WRITE),
                 "port": In(sizes.port),
@@ -53,20 +53,20 @@ class PortPricer(Unit):
                 "stored_node": In(sizes.node),
                 "noise": In(max(1, prices.NOISE_BITS)),
                 "level": Out(LEVEL_BITS),
-            }
+            },
         )
 
-    def build(self, m: Module) -> None:
-        nodes, task, always = self._sizes.most.nodes, self.task, Const(1)
+    def build_step(self, m: Stepper) -> None:
+        nodes, task = self._sizes.most.nodes, self.task
         terms = loaded_column(
-            m, self.table, spec.Table.TERMS, self.port, depth=nodes, bits=spec.DATA_BITS
+            m.always, self.table, spec.Table.TERMS, self.port, depth=nodes, bits=spec.DATA_BITS
         )
-        totals = table(
-            m, "totals", depth=nodes, write=self.store, address=self.stored_node, value=self.value
+        totals = m.table(
+            "totals", depth=nodes, write=self.store, address=self.stored_node, value=self.value
         )
-        word, total = (read(m, each, self.node, when=always) for each in (terms, totals))
+        word, total = (m.read(each, self.node) for each in (terms, totals))
         stride = get(word, spec.TERMS_STRIDE)
-        room = named(m, "room", task.peak + prices.STRIDE_ONE - total - stride)
+        room = m.cut("room", task.peak + prices.STRIDE_ONE - total - stride)
         gap = Mux(room[-1], 0, (room[:TOTAL_BITS] >> task.shift)[: prices.GAP_BITS])
         amount = staged(m, "amount", Mux(task.adds, staged(m, "last_copies", self.copies), gap))
         rate = staged(m, "rate", Mux(task.adds, stride, task.slope))
@@ -77,14 +77,15 @@ class PortPricer(Unit):
         is_up = delayed(m, "is_up", stride.any(), 2, reset=False)
         start = delayed(m, "start", get(word, spec.TERMS_START), 2, reset=False)
         added = at_most(m, "added", before + product, prices.MAX_TOTAL)
-        drop = at_most(m, "drop", product[prices.GAP_BITS :], prices.MAX_DROP)
+        drop = m.cut("drop", at_most(m, "drop", product[prices.GAP_BITS :], prices.MAX_DROP))
         height = Mux(is_up, (start + prices.MAX_DROP - drop)[:_HEIGHT_BITS], 0)
         m.d.comb += self.value.eq(staged(m, "last_value", Mux(task.adds, added, height)))
 
         start = staged(m, "late_start", start)
-        fallen = named(m, "fallen", self.value[:_HEIGHT_BITS] + prices.TOP_LEVEL - task.highest)
+        fallen = m.cut("fallen", self.value[:_HEIGHT_BITS] + prices.TOP_LEVEL - task.highest)
         floor = named(m, "floor", start - prices.FALL)
         shared = Signal(LEVEL_BITS, reset_less=True)
         m.d.sync += shared.eq(Mux(task.at_start, start, Mux(fallen > floor, fallen, floor)))
 
-        m.d.comb += self.level.eq(at_most(m, "level", shared + self.noise, prices.MAX_LEVEL))
+        noisy = m.cut("noisy", shared + self.noise)
+        m.d.comb += self.level.eq(at_most(m, "level", noisy, prices.MAX_LEVEL))
