@@ -2,9 +2,9 @@
 
 from relayfab.units.unit import Design, UnitSettings
 from relayfab_hw.link.adapter import LinkAdapter
-from relayfab_hw.link.parameters import LinkParameters
 from relayfab_model.progress import Progress
 from relayfab_model.relay.settings import LinkSpeedSettings
+from relayfab_model.spec.link import LinkParameters
 from relayfab_sim.testbenches.looped import link_bench
 from relayfab_synth.bundle import Testbench
 
@@ -17,5 +17,4 @@ class LinkUnit(UnitSettings, LinkParameters, LinkSpeedSettings):
         return Design(LinkAdapter(parameters), parameters)
 
     def bench(self, design: Design, top: str, progress: Progress) -> Testbench:
-        link, bits = design.component, design.parameters.flit_bits
-        return Testbench(link_bench(link, flit_bits=bits, hop_latency=self.hop_latency))
+        return Testbench(link_bench(design.component, design.parameters))

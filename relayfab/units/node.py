@@ -4,13 +4,13 @@ from functools import partial
 
 from relayfab.units.treebuilder import FittedBuilderSettings
 from relayfab.units.unit import Design, UnitSettings
-from relayfab_hw.link.parameters import LinkParameters
 from relayfab_hw.node.node import Node
 from relayfab_hw.node.parameters import node_parameters
 from relayfab_model.io.files import write_text
 from relayfab_model.progress import Progress
 from relayfab_model.relay.settings import LinkSpeedSettings
 from relayfab_model.settings import like
+from relayfab_model.spec.link import LinkParameters
 from relayfab_model.spec.parameters import RelaySettings
 from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_sim.testbenches.looped import node_bench

@@ -15,6 +15,7 @@ module fibre #(parameter BITS = 32, DELAY = 4, SEED = 1) (
   integer offset = 0;           // the bits by which the receiver's words are out of step
   reg slips = 1;                // 0 for a transceiver that aligns words itself
   reg noise = 0, stopped = 0;
+  reg dark = 0, valid_in_the_dark = 1;
 
   integer seed = SEED, flipped = 0, since_pause = 0, slot = 0, i;
   reg [BITS-1:0] flying [0:DELAY-1];
@@ -26,7 +27,7 @@ module fibre #(parameter BITS = 32, DELAY = 4, SEED = 1) (
   always @(posedge clk) begin
     since_pause = since_pause + 1 == words_per_pause ? 0 : since_pause + 1;
     tx_ready <= words_per_pause == 0 || since_pause != 0;
-    rx_valid <= tx_ready;
+    rx_valid <= tx_ready && (valid_in_the_dark || !dark);
     if (slips && rx_slip === 1) offset = (offset + 1) % BITS;
     if (tx_ready) begin
       word = flying[slot];
@@ -37,7 +38,7 @@ module fibre #(parameter BITS = 32, DELAY = 4, SEED = 1) (
         word = word ^ ({{BITS{1'b0}}, 1'b1} << {$random(seed)} % BITS);
         flipped = flipped + 1;
       end
-      rx_data <= {word, previous} >> offset;
+      rx_data <= dark ? 0 : {word, previous} >> offset;
       previous = word;
     end
   end

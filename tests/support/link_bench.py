@@ -146,11 +146,16 @@ async def outages(dut):
         cocotb.start_soon(pulse(end, clock, cycles))
         await pulse(end, end.line_reset, cycles // 2)
 
+    async def go_dark(end):
+        await pulse(end, end.line_fibre.dark, 150)
+        assert not end.far.up.value
+
     for load, end, outage in [
         (1, a, lambda end: pulse(end, end.line_reset, 2)),
         (1, b, lambda end: pulse(end, end.line_reset, 37)),
         (1, a, lambda end: reset_transceiver(end, 60)),
         (1, b, lambda end: pulse(end, end.line_fibre.noise, 150)),
+        (1, a, go_dark),
         (0, a, lambda end: pulse(end, end.line_reset, 5)),
     ]:
         offer((a, b), 1, 0.1)
@@ -204,7 +209,7 @@ async def listen(dut):
 
     cocotb.start_soon(record())
     a, b = await start(dut)
-    offer((a, b), 0.5, 0.1)
+    offer((a, b), 0.8, 0.1)
     await ClockCycles(a.clk, 150)
     await finish(a, b)
     report({"words": words, "flits": a.sent, "credits": a.credits_sent})

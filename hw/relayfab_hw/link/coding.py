@@ -5,12 +5,11 @@ from functools import cache
 from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import crc
 
-from relayfab_hw.link.frame import CRC_BITS
 from relayfab_hw.logic import named
+from relayfab_model.spec.link import CRC_BITS, FAR_TAP, MARKER, MARKER_BITS, NEAR_TAP
 
 _CASTAGNOLI = crc.catalog.CRC32_ISCSI
 _ONES = (1 << CRC_BITS) - 1
-_NEAR_TAP, _FAR_TAP = 39, 58  # as in 64b/66b
 
 
 @cache
@@ -43,27 +42,29 @@ def running_crc(m: Module, word: Value, *, first: Value, valid: Value) -> Value:
     return ~remainder
 
 
-def scrambled(m: Module, word: Value, *, valid: Value) -> Value:
-    """Each bit is added to the scrambled bits that came `_NEAR_TAP` and `_FAR_TAP` before it.
+def scrambled(m: Module, word: Value, *, valid: Value, marked: Value) -> Value:
+    """Each bit is added to the scrambled bits that came `NEAR_TAP` and `FAR_TAP` before it.
 
     That divides by p = 1 + x^39 + x^58, in a chain as long as the word. Squaring p only doubles
     its powers, so 1/p = p · p² · p⁴ …, of which a word needs a few factors.
+    A `marked` word starts with the marker instead, from which the scrambler carries on.
     """
-    history, bits = Signal(_FAR_TAP, init=(1 << _FAR_TAP) - 1), len(word)
-    line = named(m, "fed_back", (word ^ history ^ history[-_NEAR_TAP:])[:bits])
-    near, far = _NEAR_TAP, _FAR_TAP
+    history, bits = Signal(FAR_TAP, init=(1 << FAR_TAP) - 1), len(word)
+    added = named(m, "added", (word ^ history ^ history[-NEAR_TAP:])[:bits])
+    line = named(m, "fed_back", Cat(Mux(marked, MARKER, added[:MARKER_BITS]), added[MARKER_BITS:]))
+    near, far = NEAR_TAP, FAR_TAP
     while near < bits:
         product = line ^ line.shift_left(near)[:bits] ^ line.shift_left(far)[:bits]
         line, near, far = named(m, f"scrambled_{near}", product), 2 * near, 2 * far
     with m.If(valid):
-        m.d.sync += history.eq(Cat(history, line)[-_FAR_TAP:])
+        m.d.sync += history.eq(Cat(history, line)[-FAR_TAP:])
     return line
 
 
 def descrambled(m: Module, word: Value, *, valid: Value) -> Value:
     """Right from the 59th bit on, whatever it started with."""
-    history = Signal(_FAR_TAP)
+    history = Signal(FAR_TAP)
     line = Cat(history, word)
     with m.If(valid):
-        m.d.sync += history.eq(line[-_FAR_TAP:])
-    return word ^ line[_FAR_TAP - _NEAR_TAP :][: len(word)] ^ line[: len(word)]
+        m.d.sync += history.eq(line[-FAR_TAP:])
+    return word ^ line[FAR_TAP - NEAR_TAP :][: len(word)] ^ line[: len(word)]

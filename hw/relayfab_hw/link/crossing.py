@@ -5,8 +5,7 @@ from amaranth.lib import memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.logic import named
-
-_QUEUE_BITS = 4
+from relayfab_model.spec.link import QUEUE_BITS
 
 
 def synchronized(m: Module, name: str, value: Value, domain: str, *, reset: bool = True) -> Signal:
@@ -48,7 +47,7 @@ class CrossingQueue(wiring.Component):
         head_seen = synchronized(m, f"{name}_head", head_gray, writer)
 
         items = m.submodules[f"{name}_items"] = memory.Memory(
-            shape=len(self.back.payload), depth=1 << _QUEUE_BITS, init=[]
+            shape=len(self.back.payload), depth=1 << QUEUE_BITS, init=[]
         )
         write, read = items.write_port(domain=writer), items.read_port(domain=reader)
         head_before = Signal.like(head_seen)
@@ -58,7 +57,7 @@ class CrossingQueue(wiring.Component):
             write.addr.eq(tail),
             write.data.eq(self.back.payload),
             # A Gray pointer that is one lap ahead differs in its top two bits.
-            self.back.ready.eq(tail_gray != head_seen ^ (0b11 << _QUEUE_BITS - 1)),
+            self.back.ready.eq(tail_gray != head_seen ^ (0b11 << QUEUE_BITS - 1)),
             read.addr.eq(next_head),
             self.front.payload.eq(read.data),
             self.front.valid.eq(head_gray != tail_seen),
@@ -68,7 +67,7 @@ class CrossingQueue(wiring.Component):
 
 def _pointer(m: Module, name: str, domain: str, moves: Value) -> tuple[Signal, Signal, Signal]:
     """In binary, its next value, and in Gray code."""
-    count, gray = (Signal(_QUEUE_BITS + 1, name=f"{name}_{each}") for each in ("count", "gray"))
+    count, gray = (Signal(QUEUE_BITS + 1, name=f"{name}_{each}") for each in ("count", "gray"))
     following = named(m, f"{name}_next", (count + moves)[: len(count)])
     m.d[domain] += [count.eq(following), gray.eq(following ^ following[1:])]
     return count, following, gray

@@ -1,69 +1,48 @@
-"""What travels on the line. docs/reference/link-adapter.md gives it bit by bit."""
+"""What travels on the line, as layouts."""
 
-from dataclasses import dataclass
-from enum import IntEnum
-
+from amaranth import Value
 from amaranth.lib import data
 
-from relayfab_hw.link.parameters import MAX_REPLAY_FLITS
-from relayfab_model.spec import optical, wire
+from relayfab_model.spec import link
+from relayfab_model.spec.link import FrameShape
 
-LINE_VERSION = 1
-CRC_BITS = 32
-NUMBER_BITS = MAX_REPLAY_FLITS.bit_length()
+IDENTITY = data.StructLayout(link.IDENTITY_FIELDS)
+PLACE = data.StructLayout({name: link.IDENTITY_FIELDS[name] for name in ("node", "port")})
+"""An identity without its epoch."""
+STATUS = data.StructLayout({**link.STATUS_FIELDS, "identity": IDENTITY})
 
-TAG_BITS = 1 + wire.CHANNEL_BITS
-TAG_EMPTY, TAG_CREDIT = 0, 1
-"""Any other tag is a flit's `last` and `channel`."""
-
-
-class Phase(IntEnum):
-    """How far an end has come in opening the link."""
-
-    CLOSED = 0
-    CALLING = 1
-    ANSWERING = 2
-    OPEN = 3
+_SPACING_BITS = (link.PIGGYBACK_SPACING - 1).bit_length()
 
 
-PHASE_BITS = 2
-IDENTITY = data.StructLayout({"node": wire.SOURCE.bits, "port": optical.PORT_BITS})
-STATUS = data.StructLayout(
-    {
-        "number": NUMBER_BITS,
-        "round": 1,
-        "expected": NUMBER_BITS,
-        "asked": 1,
-        "phase": PHASE_BITS,
-        "identity": IDENTITY,
-    }
-)
-"""`number` and `round` are of this direction; `expected` and `asked` answer the other."""
+def cargo_layout(shape: FrameShape) -> data.StructLayout:
+    """A flit, perhaps with a credit on its back; a credit alone; or nothing."""
+    piggyback = {"piggyback": link.PIGGYBACK_BITS} if shape.piggybacks else {}
+    return data.StructLayout({"data": shape.word_bits, "tag": link.TAG_BITS, **piggyback})
 
 
-def item_layout(flit_bits: int) -> data.StructLayout:
-    """A flit, a credit or nothing, with the status of the end that sent it.
+def item_layout(shape: FrameShape) -> data.StructLayout:
+    """Cargo, with the status of the end that sent it.
 
     Between two adapters' cores, items may be lost, but never changed or put out of order.
     """
-    return data.StructLayout({"data": flit_bits, "tag": TAG_BITS, "status": STATUS})
+    return data.StructLayout({**cargo_layout(shape).members, "status": STATUS})
 
 
-@dataclass(frozen=True, kw_only=True)
-class FrameShape:
-    """A frame is `slots` words of data, and then a trailer whose top bits are the CRC."""
+def trailer_layout(shape: FrameShape) -> data.StructLayout:
+    fields = {"marker": link.MARKER_BITS, "status": STATUS, "tags": shape.slots * link.TAG_BITS}
+    if shape.piggybacks:
+        fields["piggybacks"] = data.ArrayLayout(link.PIGGYBACK_BITS, shape.piggybacks)
+    padding = -(data.StructLayout(fields).size + link.CRC_BITS) % shape.word_bits
+    if padding:  # Verilog has no empty wire
+        fields["padding"] = padding
+    return data.StructLayout(fields | {"crc": link.CRC_BITS})
 
-    word_bits: int
-    slots: int
 
-    @property
-    def trailer(self) -> data.StructLayout:
-        fields = {"version": 3, "status": STATUS, "tags": self.slots * TAG_BITS}
-        padding = -(data.StructLayout(fields).size + CRC_BITS) % self.word_bits
-        if padding:  # Verilog has no empty wire
-            fields["padding"] = padding
-        return data.StructLayout(fields | {"crc": CRC_BITS})
+def may_piggyback(number: Value) -> Value:
+    return number[:_SPACING_BITS] == 0
 
-    @property
-    def words(self) -> int:
-        return self.slots + int(self.trailer.size) // self.word_bits
+
+def piggyback_places(shape: FrameShape, number: Value) -> list[Value]:
+    """For each of the trailer's places, whether it is this item's."""
+    low = number[: _SPACING_BITS + (shape.piggybacks - 1).bit_length()]
+    return [low == place * link.PIGGYBACK_SPACING for place in range(shape.piggybacks)]

@@ -6,10 +6,11 @@ from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.link.crossing import CrossingQueue, pulse_across, synchronized
 from relayfab_hw.link.deframer import Deframer
-from relayfab_hw.link.frame import FrameShape, item_layout
+from relayfab_hw.link.frame import item_layout
 from relayfab_hw.link.framer import Framer
 from relayfab_hw.logic import named
 from relayfab_hw.unit import Unit, local_domain
+from relayfab_model.spec.link import FrameShape
 
 SYNCHRONIZERS = {
     "tx_reset_meta": "sync",
@@ -65,7 +66,7 @@ class LineSide(Unit):
     """
 
     def __init__(self, shape: FrameShape) -> None:
-        self._shape, self._item = shape, item_layout(shape.word_bits)
+        self._shape, self._item = shape, item_layout(shape)
         super().__init__(
             {
                 "line": Out(line_signature(shape.word_bits)),
@@ -117,6 +118,7 @@ class LineSide(Unit):
             self.locked.eq(synchronized(m, "locked", deframer.locked, "drain") & awake),
             self.bad_frame.eq(bad_frame & awake),
         ]
-        m.d.sync += self.heard_valid.eq(queue.front.valid & awake)
-        with m.If(queue.front.valid):
+        hears = named(m, "hears", queue.front.valid & awake)
+        m.d.sync += self.heard_valid.eq(hears)
+        with m.If(hears):
             m.d.sync += self.heard.eq(queue.front.payload)

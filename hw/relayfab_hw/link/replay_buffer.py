@@ -1,17 +1,23 @@
 """Numbers a relay's flits and credits, and keeps each until the far end has it."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data
 from amaranth.lib.fifo import SyncFIFOBuffered
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.link.frame import NUMBER_BITS, STATUS, TAG_BITS, TAG_CREDIT, TAG_EMPTY
-from relayfab_hw.link.parameters import LinkParameters
+from relayfab_hw.link.frame import STATUS, cargo_layout, may_piggyback
 from relayfab_hw.logic import named, read, table
 from relayfab_hw.relay.relay import link_layout
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
-
-_PAUSE_BITS = 10
+from relayfab_model.spec.link import (
+    NUMBER_BITS,
+    PATIENT_CREDITS,
+    PAUSE_BITS,
+    TAG_CREDIT,
+    TAG_EMPTY,
+    LinkParameters,
+)
 
 
 class ReplayBuffer(Unit):
@@ -31,8 +37,7 @@ class ReplayBuffer(Unit):
                 "trusted": In(1),
                 "answer": In(STATUS),
                 "offering": Out(1),
-                "data": Out(parameters.flit_bits),
-                "tag": Out(TAG_BITS),
+                "cargo": Out(cargo_layout(parameters.frame)),
                 "number": Out(NUMBER_BITS),
                 "round": Out(1),
                 "taken": In(1),
@@ -45,20 +50,16 @@ class ReplayBuffer(Unit):
         written, sent, arrived = (
             Signal(NUMBER_BITS, name=name) for name in ("written", "sent", "arrived")
         )
-        write, entry = self._admit(
-            m, kept=(written - arrived)[:NUMBER_BITS], unsent=(written - sent)[:NUMBER_BITS]
-        )
+        write, entry = self._admit(m, written=written, sent=sent, arrived=arrived)
         kept = table(m, "kept", depth=depth, write=write, address=written, value=entry)
 
         # A pause now and then lets a far core whose clock is a little slower keep up.
-        until_pause, current, offering = Signal(_PAUSE_BITS), Signal(), self.offering
+        until_pause, current, offering = Signal(PAUSE_BITS), Signal(), self.offering
         advances = self.taken | ~offering
         fetch = named(m, "fetch", advances & (sent != written) & until_pause.any())
-        fetched = read(m, kept, sent, when=fetch)
-        m.d.comb += [
-            self.data.eq(fetched[:-TAG_BITS]),
-            self.tag.eq(Mux(offering, fetched[-TAG_BITS:], TAG_EMPTY)),
-        ]
+        m.d.comb += self.cargo.eq(read(m, kept, sent, when=fetch))
+        with m.If(~offering):
+            m.d.comb += self.cargo.tag.eq(TAG_EMPTY)
         m.d.sync += [
             written.eq(written + write),
             sent.eq(sent + fetch),
@@ -76,23 +77,42 @@ class ReplayBuffer(Unit):
                     self.replayed.eq(1),
                 ]
 
-    def _admit(self, m: Module, *, kept: Value, unsent: Value) -> tuple[Value, Value]:
-        """Whether to write, and what. A flit cannot wait, so a credit stops the flits to come."""
+    def _admit(
+        self, m: Module, *, written: Value, sent: Value, arrived: Value
+    ) -> tuple[Value, data.View]:
+        """Whether to write, and what. A flit cannot wait; a credit waits for a flit or a gap."""
         parameters, tx = self._parameters, self.relay_tx
         m.submodules.credits = credits = SyncFIFOBuffered(
             width=len(tx.credit_cell), depth=parameters.cells + 1
         )
-        # What the relay may still send once `link_ready` has reason to fall.
-        coming = parameters.hop_latency + 2
+        coming = parameters.coming_flits
+        kept, unsent = ((written - since)[:NUMBER_BITS] for since in (arrived, sent))
         room = named(m, "room", self.joined & (kept < parameters.replay_flits - coming))
         flit = named(m, "flit", self.joined & (tx.channel != wire.Channel.IDLE))
+        alone, entry = Signal(), Signal(cargo_layout(parameters.frame))
         m.d.comb += [
             credits.w_en.eq(self.joined & tx.credit_valid),
             credits.w_data.eq(tx.credit_cell),
-            credits.r_en.eq(room & ~flit),
+            entry.data.eq(Mux(flit, tx.data, credits.r_data)),
+            entry.tag.eq(Mux(flit, Cat(tx.last, tx.channel), TAG_CREDIT)),
         ]
-        m.d.sync += self.link_ready.eq(room & ~credits.r_rdy & (unsent <= coming))
-        padding = Const(0, len(tx.data) - len(tx.credit_cell))
-        credit = Cat(credits.r_data, padding, Const(TAG_CREDIT, TAG_BITS))
-        write = named(m, "write", flit | (room & credits.r_rdy))
-        return write, Mux(flit, Cat(tx.data, tx.last, tx.channel), credit)
+        if parameters.frame.piggybacks:
+            carried = named(m, "carried", flit & may_piggyback(written) & credits.r_rdy)
+            urgent = named(m, "urgent", credits.level > PATIENT_CREDITS)
+            m.d.comb += [
+                # A gap that only paces the relay is no free slot.
+                alone.eq(room & ~flit & credits.r_rdy & (urgent | (sent == written))),
+                credits.r_en.eq(alone | carried),
+                entry.piggyback.eq(Mux(carried, Cat(carried, credits.r_data), 0)),
+            ]
+        else:
+            m.d.comb += [alone.eq(room & ~flit & credits.r_rdy), credits.r_en.eq(alone)]
+            urgent = named(m, "urgent", credits.r_rdy & flit)
+
+        # One cycle of `link_ready` low makes one gap, and no more are asked for until it has come.
+        until_gap = Signal(range(coming))
+        asks = named(m, "asks", urgent & (until_gap == 0))
+        with m.If(asks | until_gap.any()):
+            m.d.sync += until_gap.eq(Mux(asks, coming - 1, until_gap - 1))
+        m.d.sync += self.link_ready.eq(room & ~asks & (unsent <= coming))
+        return named(m, "write", flit | alone), entry

@@ -5,16 +5,16 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.link.adapter import LinkAdapter
-from relayfab_hw.link.frame import IDENTITY
+from relayfab_hw.link.frame import PLACE
 from relayfab_hw.link.line_side import line_signature
-from relayfab_hw.link.parameters import LinkParameters
 from relayfab_hw.logic import lowest, select
 from relayfab_hw.optical.port_map import PortMap
 from relayfab_hw.relay.relay import link_layout
 from relayfab_hw.unit import Unit, expose
 from relayfab_model.spec import optical, wire
+from relayfab_model.spec.link import LinkParameters
 
-_OF_THE_ADAPTER = ("locked", "up", "broken", "bad_frame", "replayed")
+_OF_THE_ADAPTER = ("locked", "up", "bad_frame", "replayed")
 _EVENTS = ("sent", "received", "stalled", "dropped")
 _SETTING = data.StructLayout({"logical": optical.PORT_BITS, "enable": 1})
 
@@ -38,8 +38,8 @@ class Links(Unit):
                 "running": In(1),
                 "node": In(wire.SOURCE.bits),
                 "setting": In(_SETTING).array(degree),
-                "peer": Out(IDENTITY).array(degree),
-                **{name: Out(degree) for name in (*_OF_THE_ADAPTER, *_EVENTS)},
+                "peer": Out(PLACE).array(degree),
+                **{name: Out(degree) for name in (*_OF_THE_ADAPTER, "broken", *_EVENTS)},
                 "line": Out(line_signature(parameters.flit_bits)).array(degree),
             }
         )
@@ -65,6 +65,8 @@ class Links(Unit):
                 adapter.relay_tx.eq(ports.tx[port]),
                 ports.rx[port].eq(adapter.relay_rx),
                 self.peer[port].eq(adapter.peer),
+                # A neighbour that was reset has forgotten its number too.
+                self.broken[port].eq(adapter.broken | adapter.stranger),
                 *(getattr(self, name)[port].eq(getattr(adapter, name)) for name in _OF_THE_ADAPTER),
             ]
             m.d.sync += [

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from relayfab_hw.link.parameters import LinkParameters
 from relayfab_model.errors import InputError, Key
 from relayfab_model.settings import Settings
+from relayfab_model.spec.link import LinkParameters
 from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_model.spec.tree_builder import BuilderParameters

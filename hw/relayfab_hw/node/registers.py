@@ -1,10 +1,10 @@
 """A node's registers. Software relies on their order: add only at the end of a block."""
 
 from relayfab_hw.axi.register_map import Block, Field, Kind, Register, RegisterMap
-from relayfab_hw.link.frame import LINE_VERSION
 from relayfab_hw.node.parameters import NodeParameters
 from relayfab_hw.routing.ports import TOKEN_FLITS_BITS
 from relayfab_model.spec import optical, tree_builder, wire
+from relayfab_model.spec.link import LINE_VERSION
 
 MAP_VERSION = 2
 ADDRESS_BITS = 12

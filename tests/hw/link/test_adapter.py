@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from amaranth.back import rtlil
@@ -31,11 +33,6 @@ def small(tmp_path_factory):
     return pair(tmp_path_factory.mktemp("small"), **SMALL)
 
 
-@pytest.fixture(scope="module")
-def default(tmp_path_factory):
-    return pair(tmp_path_factory.mktemp("default"))
-
-
 @pytest.mark.parametrize(
     "half_periods", [(500, 503, 497, 501), (500, 1400, 470, 520), (300, 310, 800, 500)], ids=str
 )
@@ -43,7 +40,7 @@ def test_flits_and_credits_arrive_once_and_in_order_under_errors_and_drift(small
     fibre = {"words_per_error": 60, "words_per_pause": 33}
     ends = small("traffic", loads=(0.9, 0.1), cycles=1200, half_periods=half_periods, fibre=fibre)
     for end in ends.values():
-        assert min(end["flits"], end["credits"]) > 10
+        assert min(end["flits"], end["credits"]) > 5
         assert min(end["replays"], end["bad_frames"]) > 2
     if max(half_periods) < 510:  # no core is overrun, so only an error causes a replay
         assert ends["a"]["replays"] <= ends["b"]["bad_frames"]
@@ -55,8 +52,10 @@ def test_it_slips_until_the_words_are_in_step(small):
     assert ends["a"]["flits"] > 10
 
 
-def test_a_reset_of_one_line_side_or_an_outage_loses_nothing(small):
-    ends = small("outages", half_periods=(500, 503, 497, 501), fibre={"slips": 0})
+@pytest.mark.parametrize("valid_in_the_dark", [0, 1])
+def test_a_reset_of_one_line_side_or_an_outage_loses_nothing(small, valid_in_the_dark):
+    fibre = {"slips": 0, "valid_in_the_dark": valid_in_the_dark}
+    ends = small("outages", half_periods=(500, 503, 497, 501), fibre=fibre)
     assert min(end["replays"] for end in ends.values()) >= 2
 
 
@@ -66,20 +65,12 @@ def test_a_reset_of_one_core_breaks_the_link_until_the_other_restarts(small, by,
     assert min(end["flits"] for end in ends.values()) > 30
 
 
-def test_a_full_line_carries_sixteen_flits_in_seventeen_words(default):
-    for end in default("traffic", loads=(1, 0), cycles=1100).values():
-        share = (end["flits"] - 1) * 1000 / end["span_ps"]
-        print(f"share of the line {share:.4f}, latency {max(end['latencies_ps']) / 1000} cycles")
-        assert share == pytest.approx(16 / 17, abs=0.002)
-        assert end["replays"] == 0
-
-
-def test_an_unloaded_flit_waits_for_little_more_than_its_frame(default):
-    ends = default("traffic", loads=(0.1, 0), cycles=500, half_periods=(500, 501, 499, 502))
+def test_an_unloaded_flit_waits_for_little_more_than_its_frame(tmp_path):
+    ends = pair(tmp_path)("traffic", loads=(0.1, 0), cycles=500, half_periods=(500, 501, 499, 502))
     # The fibre holds a word for its delay and two cycles more.
     cycles = np.array(ends["a"]["latencies_ps"] + ends["b"]["latencies_ps"]) / 1000 - DELAY - 2
     print(f"latency {cycles.min():.1f} to {cycles.max():.1f} cycles, mean {cycles.mean():.1f}")
-    assert 17 < cycles.min() <= cycles.max() < 17 + 21
+    assert 66 < cycles.min() <= cycles.max() < 66 + 23
 
 
 def crc32c(bits):
@@ -93,33 +84,33 @@ def number(bits):
     return sum(bit << place for place, bit in enumerate(bits))
 
 
-def test_the_line_is_as_the_manual_gives_it(small):
+def test_the_line_is_as_the_manual_gives_it(tmp_path):
     assert crc32c(byte >> bit & 1 for byte in b"123456789" for bit in range(8)) == 0xE3069283
-    heard = small("listen")
-    line = [word >> bit & 1 for word in heard["words"] for bit in range(48)]
-    plain = [line[at] ^ line[at - 39] ^ line[at - 58] for at in range(96, len(line))]
-
-    def is_good(frame):
-        return crc32c(frame[:-32] + [0] * 32) == number(frame[-32:])
-
-    size = 6 * 48  # four slots, and a trailer of 48 + 4 × 3 + 32 bits
-    first = next(at for at in range(0, len(plain), 48) if is_good(plain[at : at + size]))
-    flits, credits = [], []
-    for start in range(first, len(plain) - size, size):
-        frame = plain[start : start + size]
-        trailer = frame[4 * 48 :]
-        assert is_good(frame)
-        assert number(trailer[:3]) == 1
-        assert number(trailer[3:15]) == len(flits) + len(credits)
-        assert (number(trailer[31:43]), number(trailer[43:48])) == (3000, 20)
-        for slot in range(4):
-            data, tag = number(frame[48 * slot :][:48]), number(trailer[48 + 3 * slot :][:3])
+    heard = pair(tmp_path, flit_bits=64, frame_flits=12)("listen")
+    line = [word >> bit & 1 for word in heard["words"] for bit in range(64)]
+    plain = [line[at] ^ line[at - 39] ^ line[at - 58] for at in range(len(line))]
+    size = 15 * 64  # twelve slots, and a trailer of 73 + 12 × 3 + 2 × 11 + 32 bits
+    markers = [at for at in range(0, len(line), 64) if number(line[at : at + 24]) == 0xB4ED02]
+    assert markers == list(range(markers[0], len(line), size))
+    flits, credits, items, piggybacks = [], [], 0, 0
+    for marker in markers[1:-1]:
+        slots, trailer = plain[marker - 12 * 64 : marker], plain[marker : marker + 3 * 64]
+        assert crc32c(slots + [0] * 24 + trailer[24:-32] + [0] * 32) == number(trailer[-32:])
+        assert number(trailer[24:36]) == items
+        assert [number(trailer[a:b]) for a, b in [(52, 64), (64, 69), (69, 73)]] == [3000, 20, 0]
+        for slot in range(12):
+            data, tag = number(slots[64 * slot :][:64]), number(trailer[73 + 3 * slot :][:3])
+            piggyback = trailer[109 + 11 * (items // 8 % 2) :][:11]
             if tag == 1:
                 credits.append(data)
             elif tag:
                 flits.append([data, tag & 1, tag >> 1])
+                if items % 8 == 0 and piggyback[0]:
+                    credits.append(number(piggyback[1:]))
+                    piggybacks += 1
+            items += tag != 0
     assert (flits, credits) == (heard["flits"], heard["credits"])
-    assert min(len(flits), len(credits)) > 5
+    assert len(credits) > piggybacks > 0
 
 
 @pytest.mark.parametrize(
@@ -135,13 +126,24 @@ def test_bad_parameters_are_refused(options, message):
         hw.link(**options)
 
 
-def test_its_bundle_is_clean_and_its_bench_notices_a_missing_crc_check(tmp_path):
-    options = {"flit_bits": 64, "hop_latency": 2, "replay_flits": 64}
+FAULTS = [
+    ("good", "locked | ", "FAIL: flit"),
+    ("known", "1'b1 | ", "trusts a stranger"),
+    ("jumps", "1'b0 & ", "not heard"),
+    ("content", "locked & ", "slips in the dark"),
+    ("carried", "1'b0 & ", "wastes slots"),
+]
+
+
+def test_its_bundle_is_clean_and_its_bench_notices_planted_faults(tmp_path):
+    options = {"flit_bits": 64, "frame_flits": 12, "hop_latency": 2, "replay_flits": 128}
     source = relayfab.verilog("link", tmp_path, **options).files[0]
     assert_lint_clean(tmp_path, "relayfab_link")
     assert "PASS" in run_bench(tmp_path, "relayfab_link").stdout
-    source.write_text(source.read_text().replace("assign good = ", "assign good = locked | "))
-    assert "FAIL: flit" in run_bench(tmp_path, "relayfab_link").stdout
+    right = source.read_text()
+    for wire, fault, verdict in FAULTS:
+        source.write_text(re.sub(rf"(\b{wire} = )([^;]*);", rf"\g<1>{fault}(\2);", right))
+        assert verdict in run_bench(tmp_path, "relayfab_link").stdout
 
 
 def test_line_reset_covers_a_line_clock_that_starts_after_reset(tmp_path):

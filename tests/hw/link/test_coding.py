@@ -10,7 +10,7 @@ from relayfab_hw.link.coding import scrambled
 @pytest.mark.parametrize("bits", [32, 39, 40, 128, 1024])
 def test_a_word_is_scrambled_as_its_bits_would_be_one_by_one(bits):
     m, word, line = Module(), Signal(bits), [1] * 58
-    on_line = scrambled(m, word, valid=Const(1))
+    on_line = scrambled(m, word, valid=Const(1), marked=Const(0))
 
     async def bench(context):
         for seed in range(5):

@@ -62,5 +62,5 @@ def test_a_node_and_its_adapters_follow_the_flags_or_the_topologys_own_links(wri
         assert (made.relay.flit_bits, made.relay.chunk_bytes) == (1024, 7424)
         assert (made.link.flit_bits, made.link.replay_flits) == (1024, 2048)
     assert LinkUnit(**links).design().parameters.replay_flits == 2048
-    with pytest.warns(relayfab.InputWarning, match="a round trip is 3,218 flits"):
+    with pytest.warns(relayfab.InputWarning, match="a round trip is 3,321 flits"):
         LinkUnit(link_rate="800Gb/s", link_latency="2us").design()
