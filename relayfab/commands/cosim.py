@@ -8,6 +8,7 @@ from relayfab.commands.simulate import save_outputs
 from relayfab.report.pictures import Pictures
 from relayfab.settings.simulation import CosimSettings
 from relayfab_model.simulation.simulation import Simulation
+from relayfab_sim.corners.scenes import Corners
 from relayfab_sim.cosimulation import CosimResult, cosimulate
 from relayfab_sim.edited import read_edited
 
@@ -23,12 +24,13 @@ def cosim(settings: CosimSettings) -> CosimResult:
     """
     edited = None if settings.rtl is None else read_edited(Path(settings.rtl), settings.node)
     out, progress = None if settings.out is None else Path(settings.out), settings.progress
+    corners = Corners(settings.random_cycles, settings.seed) if settings.corners else None
     with Pictures("cosim", settings) as pictures:
         fitted = edited.fitted(settings) if edited else settings
         simulation = Simulation(settings.workload, settings.topology, fitted, progress)
         pictures.watch(simulation)
         check, result = cosimulate(
-            simulation.fabric, simulation.run, settings, progress, out, edited
+            simulation.fabric, simulation.run, settings, progress, out, edited, corners
         )
         if result:
             save_outputs(result, settings)

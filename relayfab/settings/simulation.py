@@ -15,7 +15,7 @@ from relayfab_model.settings import File, Use, argument, like, setting
 from relayfab_model.simulation.settings import ExchangeSettings, SimulationSettings
 from relayfab_model.topology.settings import AnyTopology
 from relayfab_model.workload.settings import Workload
-from relayfab_sim.settings import CosimulationSettings
+from relayfab_sim.settings import CornerSettings, CosimulationSettings
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -44,7 +44,7 @@ class SimulateSettings(_Outputs):
     """Dispatch and combine in the cycle-level model."""
 
 
-class CosimSettings(_Outputs, CosimulationSettings):
+class CosimSettings(_Outputs, CosimulationSettings, CornerSettings):
     """Run the RTL in lockstep with the model, and compare every bit."""
 
     out: File | None = setting(

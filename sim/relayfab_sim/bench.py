@@ -1,7 +1,8 @@
 """The cocotb bench. It runs inside the simulator, and takes one clock cycle for each stimulus.
 
 The model stays in the caller's process, where a user's own expert functions live. The two talk over
-a pair of pipes, a line each way a cycle, and neither runs ahead of the other.
+a pair of pipes, a line each way a cycle, and neither runs ahead of the other. An empty line is a
+cycle of reset.
 """
 
 import itertools
@@ -40,5 +41,5 @@ async def lockstep(dut: Any) -> None:
     await cycle("0" * ends[-1], reset=1)
     with open(requests) as incoming, open(replies, "w") as outgoing:
         for line in incoming:
-            await cycle(line, reset=0)
+            await cycle(line if line.strip() else "".join(driven), reset=int(not line.strip()))
             print("".join(str(response.value) for response in responses), file=outgoing, flush=True)

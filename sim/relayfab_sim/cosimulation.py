@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +19,7 @@ from relayfab_model.relay.fabric import Fabric
 from relayfab_model.relay.observer import Observer
 from relayfab_model.settings import check_range
 from relayfab_model.simulation.result import SimulationResult
+from relayfab_sim.corners.scenes import Corners
 from relayfab_sim.edited import Edited
 from relayfab_sim.lockstep import Diverged, FabricLockstep, LockstepResult, waveform_in_cache
 from relayfab_sim.results import ResultMonitor
@@ -36,6 +37,8 @@ class CosimResult(LockstepResult):
     verilog: VerilogResult | None = None
     simulation: SimulationResult | None = None
     """Of a run with no mismatch. Its `output` was read from the RTL's result ports."""
+    corner_cycles: int = 0
+    """Compared after the traffic's `cycles`. If there are any, a mismatch was in the last."""
 
 
 def cosimulate(
@@ -45,6 +48,7 @@ def cosimulate(
     progress: Progress,
     out: Path | None = None,
     edited: Edited | None = None,
+    corners: Corners | None = None,
 ) -> tuple[CosimResult, Outcome | None]:
     """There is no outcome after a mismatch. `out` gets the Verilog, and a mismatch's waveform."""
     node = settings.node or 0
@@ -67,7 +71,7 @@ def cosimulate(
     modules = edited.modules if edited else to_verilog(unit, top, progress)
     written = write_bundle(out, unit, modules, facts) if out and not edited else None
     waveform = out / "mismatch.vcd" if out else waveform_in_cache(settings)
-    outcome, unbuilt = None, InputError if edited else CheckError
+    outcome, unbuilt, traffic_cycles = None, InputError if edited else CheckError, None
     with running(unit, modules, settings.simulator, progress, unbuilt) as rtl, suppress(Diverged):
         lockstep = FabricLockstep(rtl, fabric, waveform, node)
         monitor = ResultMonitor(rtl, node)
@@ -76,7 +80,18 @@ def cosimulate(
         else:
             monitor.drive(lockstep)
         outcome = run(monitor)
-    return CosimResult(**vars(lockstep.result), verilog=written), outcome
+        if corners and not isinstance(fabric, OpticalFabric):
+            progress("running the corners", 0, 0)
+            traffic_cycles, wiring = lockstep.cycles, (len(fabric.nodes), fabric.cables)
+            corners.play(
+                unit, fabric.parameters, wiring if whole else None, lockstep.check, rtl.reset
+            )
+    result = CosimResult(**vars(lockstep.result), verilog=written)
+    if traffic_cycles is not None:
+        result = replace(
+            result, cycles=traffic_cycles, corner_cycles=result.cycles - traffic_cycles
+        )
+    return result, None if result.mismatches else outcome
 
 
 def _hardware(fabric: Fabric, *, whole: bool) -> tuple[str, Unit]:

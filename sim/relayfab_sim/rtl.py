@@ -43,6 +43,10 @@ class Rtl:
             )
         return response
 
+    def reset(self) -> None:
+        """For one cycle, with the inputs as they were."""
+        self.cycle(b"")
+
 
 @contextmanager
 def running(

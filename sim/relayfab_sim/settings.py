@@ -19,6 +19,22 @@ class CosimulationSettings(SimulatorSettings):
     node: int | None = setting(None, "Put only this node's relay in RTL.")
 
 
+class CornerSettings(Settings):
+    """The RTL"""
+
+    corners: bool = setting(
+        True, "After the traffic, put the RTL through the corners of its arithmetic and protocol."
+    )
+    random_cycles: int = setting(
+        200, "The cycles of constrained-random stimulus that end the corners.", within=(0, 10**9)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.corners and "random_cycles" in self.given:
+            raise InputError(Key("random_cycles"), " needs ", Key("corners", True))
+
+
 class OptionalRtlSettings(SimulatorSettings):
     """The RTL"""
 

@@ -17,6 +17,9 @@ def show(result: CosimResult) -> None:
         show_simulations([result.simulation])
         show_changes(result.simulation)
     show_lockstep(result)
+    if result.corner_cycles:
+        found = "found the mismatch" if result.mismatches else "0 mismatches"
+        print(f"corners, after the traffic: {result.corner_cycles:,} more cycles, {found}")
 
 
 def document(result: CosimResult) -> dict[str, Any]:

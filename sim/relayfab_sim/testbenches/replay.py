@@ -9,7 +9,7 @@ from relayfab_hw.unit import Unit, verilog_ports
 from relayfab_sim.harness import ports_of
 from relayfab_synth.bundle import Testbench
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _WORD_BITS = 64
 
 FAIL_TASK = """\
@@ -32,7 +32,7 @@ _BENCH = Template(
 module ${top}_tb;
 $fail
   // A line is "w WORD VALUE", which changes 64 bits of {expected, driven}; "c 0 COUNT", which runs
-  // so many cycles; or "e 0 CYCLES", which ends the file.
+  // so many cycles; "r 0 COUNT", which holds the reset for so many; or "e 0 CYCLES", which ends it.
   reg [$last_bit:0] next = 0;
   reg [$last_input:0] driven = 0;
   reg [$last_output:0] expected = 0;
@@ -75,11 +75,10 @@ $comparisons
       fail;
     end
     word = $$fgets(text, file);
-    cycle;
-    rst = 0;
     while (kind != "e" && $$fscanf(file, "%c %d %h\\n", kind, word, value) == 3) begin
       if (kind == "w") next[64*word +: 64] = value;
-      if (kind == "c") repeat (value) cycle;
+      rst = kind == "r";
+      if (kind == "c" || rst) repeat (value) cycle;
     end
     if (kind != "e" || value != cycles) begin
       $$display("FAIL: the vectors are cut short");
@@ -127,7 +126,10 @@ def _verilog(unit: Unit, top: str, vectors: str) -> str:
     connections = [
         ".clk(clk)",
         ".rst(rst)",
-        *(f".{name}(driven[{high}:{low}])" for name, high, low in inputs),
+        *(
+            f".{name}(clk)" if name.endswith("_clk") else f".{name}(driven[{high}:{low}])"
+            for name, high, low in inputs
+        ),
     ]
     connections += [f".{name}({name})" for name, _, _ in outputs]
     comparisons = (
@@ -150,13 +152,21 @@ def _verilog(unit: Unit, top: str, vectors: str) -> str:
 
 
 class VectorWriter:
-    """Keeps only the words that change from one cycle to the next."""
+    """Keeps only the words that change from one cycle to the next.
 
-    def __init__(self, unit: Unit) -> None:
-        self._unit, self._ports = unit, ports_of(unit)
+    The vectors begin with a reset. In their bench, an input whose name ends in `_clk` is `clk`.
+    """
+
+    def __init__(self, unit: Unit, *, reset_cycles: int = 1) -> None:
+        self._unit, self._ports, self._reset_cycles = unit, ports_of(unit), reset_cycles
         self._lines = [f"# relayfab vectors, format version {FORMAT_VERSION}"]
         self._previous: np.ndarray | int = 0
         self._cycles = self._unwritten = 0
+        self.reset()
+
+    def reset(self) -> None:
+        """With the inputs as they were. No output is compared meanwhile."""
+        self._lines += [*self._run_cycles(), f"r 0 {self._reset_cycles:x}"]
 
     def add(self, inputs: bytes, outputs: bytes) -> None:
         """The outputs are those just before the closing edge. A character a bit, in port order."""

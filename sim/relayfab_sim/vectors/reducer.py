@@ -1,15 +1,16 @@
 """The ports of a reducer, from its twin."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_hw.unit import Unit
 from relayfab_model.relay.combine import reducer as twin
-from relayfab_model.relay.host.formats import SUM_FORMATS
 from relayfab_model.relay.parts.ram import Ram, RamPlan
 from relayfab_model.spec.parameters import RelayParameters
+from relayfab_sim.corners.arithmetic import CORNERS, TERMS, corner_operands, random_operands
 from relayfab_sim.testbenches.replay import VectorWriter
 from relayfab_synth.bundle import Testbench
 
@@ -17,22 +18,35 @@ OperandFlit = tuple[NDArray[np.uint16], bool, bool]
 """(words, last, final)"""
 
 _BUSY = 0.7
-_SUMS, _MOST_FLITS = 40, 6
+_SUMS, _MOST_FLITS = 120, 6
 
 
 def as_number(words: NDArray[np.uint16]) -> int:
     return int.from_bytes(words.astype("<u2").tobytes(), "little")
 
 
-def random_operands(parameters: RelayParameters, stream: np.random.Generator) -> list[OperandFlit]:
-    values, flits = parameters.flit_bits // parameters.partial_bits, []
-    for _ in range(_SUMS):
-        operands, length = stream.integers(1, [6, min(parameters.chunk_flits, _MOST_FLITS) + 1])
-        for operand, flit in np.ndindex(operands, length):
-            spread = stream.standard_normal((1, values)) * 4.0 ** stream.integers(-6, 7, values)
-            words = SUM_FORMATS[parameters.partial_bits].encode(spread.astype(np.float32))[0]
-            flits.append((words, flit == length - 1, operand == operands - 1))
-    return flits
+def _sums(
+    parameters: RelayParameters, count: int, stream: np.random.Generator
+) -> Iterator[NDArray[Any]]:
+    """Every corner at every position, a whole chunk, and then `count` sums of any shape."""
+    bits, most = parameters.partial_bits, parameters.chunk_flits
+    rest = (parameters.flit_bits // bits, bits, stream)
+    for first in range(0, len(CORNERS), most):
+        yield corner_operands(TERMS, min(most, len(CORNERS)), *rest, first)
+    yield random_operands(2, most, *rest)
+    for _ in range(count):
+        longest = min(most, stream.choice([_MOST_FLITS, parameters.adder_latency + 3]))
+        operands, flits, first = stream.integers(1, [6, longest + 1, len(CORNERS) + 1])
+        if stream.random() < 0.5:
+            yield corner_operands(operands, flits, *rest, first)
+        else:
+            yield random_operands(operands, flits, *rest)
+
+
+def _flits_of(operands: NDArray[Any]) -> Iterator[OperandFlit]:
+    count, length, _ = operands.shape
+    for operand, flit in np.ndindex(count, length):
+        yield operands[operand, flit].view(np.uint16), flit == length - 1, operand == count - 1
 
 
 def reducer_cycles(
@@ -79,8 +93,12 @@ def reducer_cycles(
             sent, offered = sent + 1, False
 
 
-def reducer_testbench(unit: Unit, top: str, parameters: RelayParameters) -> Testbench:
-    stream, writer = np.random.default_rng(0), VectorWriter(unit)
-    for ports in reducer_cycles(parameters, random_operands(parameters, stream), stream):
-        writer.add_ports(ports)
+def reducer_testbench(
+    unit: Unit, top: str, parameters: RelayParameters, sums: int = _SUMS, seed: int = 0
+) -> Testbench:
+    stream, writer = np.random.default_rng(seed), VectorWriter(unit)
+    flits = [flit for each in _sums(parameters, sums, stream) for flit in _flits_of(each)]
+    with np.errstate(all="ignore"):  # the twin's sums overflow, and are NaN, on purpose
+        for ports in reducer_cycles(parameters, flits, stream):
+            writer.add_ports(ports)
     return writer.testbench(top)

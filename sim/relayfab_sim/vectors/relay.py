@@ -19,12 +19,15 @@ from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.topology.graph import Edge, Topology, from_edges
 from relayfab_model.workload.batch import Batch
 from relayfab_model.workload.settings import Workload
+from relayfab_sim.corners.scenes import Corners
 from relayfab_sim.harness import ports_of
 from relayfab_sim.taps import Gatherer, locator
 from relayfab_sim.testbenches.replay import VectorWriter
 from relayfab_synth.bundle import Testbench
 
 _TOKENS, _FLITS, _TOP_K, _STALL, _ROUNDS = 24, 5, 3, 0.2, 3
+_RANDOM_CYCLES, _RANDOM_BITS = 6000, 8_000_000
+"""A unit with many ports gets fewer cycles, or its vectors would be large and slow to replay."""
 
 
 class _Recorder(Observer):
@@ -46,8 +49,31 @@ class _Recorder(Observer):
 def relay_testbench(
     unit: Unit, top: str, relay: RelayParameters, topology: Topology | None, progress: Progress
 ) -> Testbench:
-    """A little traffic through a fabric, or without a topology through one relay."""
-    topology = topology or _round_a_relay(relay)
+    """A little traffic and then the corners, for a fabric, or without a topology for one relay."""
+    writer = _traffic(unit, relay, topology or _round_a_relay(relay), progress)
+    bits = sum(ports.bits for ports in ports_of(unit))
+    corners = Corners(min(_RANDOM_CYCLES, _RANDOM_BITS // bits))
+    return corner_testbench(unit, top, relay, topology, corners, writer)
+
+
+def corner_testbench(
+    unit: Unit,
+    top: str,
+    relay: RelayParameters,
+    topology: Topology | None,
+    corners: Corners,
+    writer: VectorWriter | None = None,
+) -> Testbench:
+    """They follow whatever `writer` has."""
+    writer = writer or VectorWriter(unit)
+    fabric = (topology.nodes, topology.cables(relay.flit_bits)) if topology else None
+    corners.play(unit, relay, fabric, writer.add, writer.reset)
+    return writer.testbench(top)
+
+
+def _traffic(
+    unit: Unit, relay: RelayParameters, topology: Topology, progress: Progress
+) -> VectorWriter:
     experts = max(len(topology.hosts(group)) for group in topology.groups)
     paths_in_a_tree = (relay.tree_nodes - 1) // topology.diameter
     workload = Workload(
@@ -63,7 +89,7 @@ def relay_testbench(
     )
     simulation = Simulation(workload, topology, settings, progress)
     simulation.run(recorder := _Recorder(unit, simulation.fabric))
-    return recorder.writer.testbench(top)
+    return recorder.writer
 
 
 def _round_a_relay(parameters: RelayParameters) -> Topology:

@@ -1,0 +1,1 @@
+"""Directed and constrained-random stimulus, for what ordinary traffic seldom or never does."""
