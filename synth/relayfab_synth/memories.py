@@ -71,8 +71,6 @@ def wrap_memories(fragment: Fragment, top: str) -> set[Wrapper]:
             wrappers.add(wrapper := Wrapper(top, part._data.depth, len(part._write_ports[0]._data)))
             parts += [(instance, own, place) for own, instance in _copies(part, name, wrapper)]
             continue
-        else:
-            part._data.init._raw = []  # else most of the export goes on spelling out zeros
         parts.append((part, name, place))
     fragment.subfragments = parts
     return wrappers

@@ -5,7 +5,6 @@ without a cache. This module is run first, and changes those two things.
 """
 
 import json
-import runpy
 import sys
 from contextlib import suppress
 
@@ -18,7 +17,7 @@ _GROWTH_BYTES = 1 << 26
 
 
 def command_for(program: str) -> list[str]:
-    """`program` is a module, or `module:function` for a function of the arguments."""
+    """`program` is `module:function`, for a function of the arguments."""
     return [sys.executable, "-P", "-m", __name__, program]
 
 
@@ -62,6 +61,4 @@ def _adapt_wasmtime() -> None:
 if __name__ == "__main__":
     _adapt_wasmtime()
     module, _, function = sys.argv.pop(1).partition(":")
-    if function:
-        sys.exit(getattr(__import__(module), function)(sys.argv[1:]))
-    runpy.run_module(module, run_name="__main__")
+    sys.exit(getattr(__import__(module), function)(sys.argv[1:]))

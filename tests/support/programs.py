@@ -17,8 +17,9 @@ def run_tool(name, folder, *arguments):
 
 
 def assert_lint_clean(folder, top):
-    said = run_tool("verilator", folder, "--lint-only", "--top-module", top, f"{top}.v")
-    assert "%Warning" not in said
+    assert (
+        run_tool("verilator", folder, "--lint-only", "-Wall", "--top-module", top, f"{top}.v") == ""
+    )
     script = f"read_verilog {top}.v; hierarchy -check -top {top}; proc; check -assert"
     assert run_tool("yosys", folder, "-q", "-p", script + "; select -assert-none t:$dlatch") == ""
 

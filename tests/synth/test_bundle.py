@@ -47,7 +47,9 @@ def test_the_port_table_has_each_port_of_the_verilog(relay):
     top = relay.read_text().partition("endmodule")[0]
     declared = {
         (name, way, int(high or 0) + 1)
-        for way, high, name in re.findall(r"^  (in|out)put (?:\[(\d+):0\] )?(\w+);", top, re.M)
+        for way, high, name in re.findall(
+            r"^  (in|out)put (?:reg )?(?:\[(\d+):0\] )?(\w+)", top, re.M
+        )
     }
     table = relay.with_name("relayfab_relay_ports.md").read_text()
     listed = {

@@ -42,7 +42,9 @@ def liberty():
 def test_it_names_every_port_and_synchronizer_of_the_verilog(unit, tmp_path):
     source = relayfab.verilog(unit, tmp_path, testbench=False, **UNITS[unit]).files[0]
     verilog, sdc = source.read_text(), source.with_suffix(".sdc").read_text()
-    ports = re.findall(r"(?m)^  (in|out)put (?:\[.*\] )?(\w+);", verilog.partition("endmodule")[0])
+    ports = re.findall(
+        r"(?m)^  (in|out)put (?:reg )?(?:\[.*\] )?(\w+)", verilog.partition("endmodule")[0]
+    )
     clocks = re.findall(r"create_clock .*get_ports (\w+)", sdc)
     timed = {
         (way, name): clock

@@ -22,6 +22,7 @@ _UNUSED_OUTPUTS = {"mem_instr": 1, "mem_la_write": 1, "mem_la_wdata": 32, "mem_l
 _UNUSED_OUTPUTS |= {"pcpi_valid": 1, "pcpi_insn": 32, "pcpi_rs1": 32, "pcpi_rs2": 32}
 _UNUSED_OUTPUTS |= {"eoi": 32, "trace_valid": 1, "trace_data": 36}
 _UNUSED_INPUTS = {"pcpi_wr": 1, "pcpi_rd": 32, "pcpi_wait": 1, "pcpi_ready": 1, "irq": 32}
+_STYLE_WARNINGS = ("BLKSEQ", "GENUNNAMED", "UNUSEDPARAM", "UNUSEDSIGNAL")
 _END = "\nendmodule\n"
 _ASSERTIONS = "\t// Formal Verification"
 _BUILT_IN_REGISTERS = re.compile(r"`ifndef PICORV32_REGS\n.*?`endif\n", re.DOTALL)
@@ -29,6 +30,13 @@ _BUILT_IN_REGISTERS = re.compile(r"`ifndef PICORV32_REGS\n.*?`endif\n", re.DOTAL
 
 def _packaged(name: str) -> str:
     return files("pythondata_cpu_picorv32").joinpath("verilog", name).read_text("utf-8")
+
+
+def _waived(module: str) -> str:
+    """Its own waivers end with it too."""
+    waivers = "".join(f"// verilator lint_off {each}\n" for each in _STYLE_WARNINGS)
+    reason = "// PicoRV32 is kept as its author wrote it."
+    return f"{reason}\n// verilator lint_save\n{waivers}{module}// verilator lint_restore\n"
 
 
 def licence() -> str:
@@ -50,8 +58,8 @@ class Processor(ForeignUnit):
         processor, registers, *_ = _packaged("picorv32.v").split(_END)
         processor = _BUILT_IN_REGISTERS.sub("", processor, count=1).partition(_ASSERTIONS)[0]
         return {
-            "picorv32": f"`define PICORV32_REGS picorv32_regs\n{processor}{_END}",
-            "picorv32_regs": f"`timescale 1ns / 1ps{registers}{_END}",
+            "picorv32": _waived(f"`define PICORV32_REGS picorv32_regs\n{processor}{_END}"),
+            "picorv32_regs": _waived(f"`timescale 1ns / 1ps{registers}{_END}"),
         }
 
     def build(self, m: Module) -> None:

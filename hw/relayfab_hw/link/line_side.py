@@ -1,6 +1,6 @@
 """All that runs on a transceiver's clocks, and the crossings to the core's."""
 
-from amaranth import ClockSignal, DomainRenamer, Module, Signal, Value
+from amaranth import ClockSignal, DomainRenamer, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -54,8 +54,8 @@ def _reset_across(m: Module, domain: str, clock: Value, cause: Value) -> tuple[V
     reset = synchronized(m, f"{domain}_reset", asking, domain, reset=False)
     local_domain(m, domain, clock=clock, reset=reset)
     answered = synchronized(m, f"{domain}_answer", reset, "sync")
-    with m.If(asking == answered):
-        m.d.sync += asking.eq(cause)
+    # A Mux, so that in simulation the unknown answer of a clock that never ran is not taken for no.
+    m.d.sync += asking.eq(Mux(asking == answered, cause, asking))
     return answered, named(m, f"{domain}_awake", ~asking & ~answered)
 
 
