@@ -38,5 +38,7 @@ from .commands.trace import TraceResult as TraceResult
 from .commands.trace import trace as trace
 from .commands.train import TrainResult as TrainResult
 from .commands.train import train as train
+from .commands.verify import VerifyResult as VerifyResult
+from .commands.verify import verify as verify
 from .commands.verilog import VerilogResult as VerilogResult
 from .commands.verilog import verilog as verilog

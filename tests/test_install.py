@@ -24,7 +24,7 @@ def test_the_public_names():
         *("record", "RecordResult"),
         *("place", "PlaceResult"),
         *("synth", "SynthResult"),
-        *("prove", "ProveResult"),
+        *("prove", "ProveResult", "verify", "VerifyResult"),
         *("train", "TrainResult"),
         *("fred", "FredResult"),
         *("aggregate", "AggregateResult"),

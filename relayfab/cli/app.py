@@ -9,7 +9,13 @@ import click
 
 from relayfab.cli.command import Command, UnitCommand
 from relayfab.report.provenance import command_line
-from relayfab.settings.hardware import ProveSettings, SynthSettings, ToolsSettings, VerilogSettings
+from relayfab.settings.hardware import (
+    ProveSettings,
+    SynthSettings,
+    ToolsSettings,
+    VerifySettings,
+    VerilogSettings,
+)
 from relayfab.settings.recording import RecordFlags
 from relayfab.settings.routing import (
     PlaceSettings,
@@ -43,6 +49,7 @@ COMMANDS = (
     Command("aggregate", AggregateSettings, "gradients", "GRADIENTS.npy"),
     Command("fred", FredSettings),
     UnitCommand("verilog", VerilogSettings, "unit", "UNIT"),
+    UnitCommand("verify", VerifySettings, "unit", "UNIT"),
     UnitCommand("synth", SynthSettings, "unit", "UNIT"),
     Command("prove", ProveSettings, "unit", "[UNIT]"),
     Command("sweep", SweepSettings, "config", "CONFIG.toml"),

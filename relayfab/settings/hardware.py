@@ -1,4 +1,4 @@
-"""The settings of `verilog`, `synth`, `prove` and `tools`."""
+"""The settings of `verilog`, `verify`, `synth`, `prove` and `tools`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,6 +22,34 @@ class VerilogSettings(UnitCommandSettings):
 
     out: File = argument("The folder to write to.", file=Use.FILL, kw_only=False)
     testbench: bool = setting(True, "Write a testbench, with vectors from the model.")
+
+
+class VerifySettings(UnitCommandSettings):
+    """Run a unit's testbench on Verilator, and measure it by coverage and by mutation."""
+
+    rtl: File | None = setting(
+        None, "A folder that `verilog` wrote: take its files, as you left them.", file=Use.READ
+    )
+    out: File | None = setting(None, "A folder for the bundle that is measured.", file=Use.FILL)
+    coverage: bool = setting(True, "Count the lines, toggles and functional bins that it covers.")
+    mutants: int = setting(0, "Plant so many random faults, one at a time.", within=(0, 10_000))
+    seed: int = setting(0, "For the mutants, and for the soak.", within=(0, 2**30))
+    soak_cycles: int = setting(
+        100_000, "Give each mutant that survives so long a random run.", within=(0, 10**7)
+    )
+    proof_seconds: int = setting(
+        10, "Try for so long to prove that a survivor changes nothing.", within=(0, 100_000)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rtl is not None:
+            own = VerifySettings.declared().keys() - {"out", "soak_cycles"}
+            if others := [name for name in self.given if name not in own]:
+                raise InputError(Key("rtl"), " cannot be combined with ", Key(others[0]))
+        idle = [name for name in ("seed", "soak_cycles", "proof_seconds") if name in self.given]
+        if idle and not self.mutants:
+            raise InputError(Key(idle[0]), " needs ", Key("mutants"))
 
 
 class LibrarySettings(CommandSettings):

@@ -1,6 +1,7 @@
 """The `fabric` unit."""
 
-from relayfab.units.unit import Design, UnitSettings
+from relayfab.units.cornered import CorneredUnit
+from relayfab.units.unit import Design
 from relayfab_hw.relay.fabric import Fabric
 from relayfab_model.errors import InputError, Key, warn
 from relayfab_model.progress import Progress
@@ -12,7 +13,7 @@ from relayfab_synth.bundle import Testbench
 _MOST_NODES_TESTED = 128
 
 
-class FabricUnit(UnitSettings, PresetRelaySettings, LinkSettings):
+class FabricUnit(CorneredUnit, PresetRelaySettings, LinkSettings):
     """A relay for each node of a topology, with each link as a delay line."""
 
     topology: AnyTopology | None = argument(

@@ -1,6 +1,7 @@
 """The `multicast` unit."""
 
-from relayfab.units.unit import Design, UnitSettings
+from relayfab.units.cornered import CorneredUnit
+from relayfab.units.unit import Design
 from relayfab_hw.relay.relay import multicast_for
 from relayfab_model.errors import InputError, Key, warn
 from relayfab_model.progress import Progress
@@ -11,7 +12,7 @@ from relayfab_model.spec.sizing import MAX_CELLS, smallest_cells
 from relayfab_synth.bundle import Testbench
 
 
-class MulticastUnit(UnitSettings, LinkSpeedSettings):
+class MulticastUnit(CorneredUnit, LinkSpeedSettings):
     """The dispatch half of a relay, with its buffers."""
 
     degree: int = like(RelaySettings, "degree", shown=None)

@@ -1,13 +1,20 @@
 """The `relay` unit."""
 
-from relayfab.units.unit import Design, UnitSettings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from relayfab.units.cornered import CorneredUnit
+from relayfab.units.unit import Design
 from relayfab_hw.relay.relay import Relay
 from relayfab_model.progress import Progress
 from relayfab_model.relay.settings import LinkSpeedSettings, PresetRelaySettings
 from relayfab_synth.bundle import Testbench
 
+if TYPE_CHECKING:
+    from relayfab_sim.verification.waves import Bins, Waves
 
-class RelayUnit(UnitSettings, PresetRelaySettings, LinkSpeedSettings):
+
+class RelayUnit(CorneredUnit, PresetRelaySettings, LinkSpeedSettings):
     """A multicast unit and a combiner with a pool of reducers, which share the links."""
 
     def design(self) -> Design:
@@ -18,3 +25,8 @@ class RelayUnit(UnitSettings, PresetRelaySettings, LinkSpeedSettings):
         from relayfab_sim.vectors.relay import relay_testbench
 
         return relay_testbench(design.component, top, design.parameters, None, progress)
+
+    def bins(self, waves: "Waves", parameters: Mapping[str, Any]) -> "Bins":
+        from relayfab_sim.verification.relay_bins import relay_bins
+
+        return relay_bins(waves, parameters)

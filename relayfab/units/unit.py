@@ -16,6 +16,7 @@ from relayfab_synth.bundle import Testbench
 
 if TYPE_CHECKING:
     from relayfab_model.topology.graph import Topology
+    from relayfab_sim.verification.waves import Bins, Waves
 
 Files = Mapping[str, Callable[[Path], None]]
 
@@ -39,6 +40,14 @@ class UnitSettings(Settings):
 
     def bench(self, design: Design, top: str, progress: Progress) -> Testbench | None:
         return None
+
+    def soak(self, design: Design, top: str, cycles: int, seed: int) -> Testbench | None:
+        """Other vectors for the same bench: about so many cycles of random stimulus."""
+        return None
+
+    def bins(self, waves: "Waves", parameters: Mapping[str, Any]) -> "Bins":
+        """Its functional coverage, from the bench's vectors and the manifest's parameters."""
+        return {}
 
     @classmethod
     def refusal(cls, name: str) -> Sequence[Part]:

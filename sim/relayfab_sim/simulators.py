@@ -29,6 +29,26 @@ def build(
     """Puts the build in `folder`, and returns the command that runs it."""
     files = [f"{name}.v" for name in modules]
     commands = (_icarus if simulator == "icarus" else _verilator)(tool, files)
+    program = kept_build(simulator, tool, commands, modules, folder, progress)
+    if simulator == "verilator":
+        return [str(program)]
+    return [
+        str(tool.program.with_name("vvp")),
+        "-m",
+        config.lib_entry("vpi", "icarus"),
+        str(program),
+    ]
+
+
+def kept_build(
+    simulator: str,
+    tool: Tool,
+    commands: list[list[str]],
+    modules: dict[str, str],
+    folder: Path,
+    progress: Progress,
+) -> Path:
+    """The `program` that `commands` make of a file for each of `modules`, copied into `folder`."""
     digest = hashlib.sha256(repr((tool, cocotb.__version__, commands, modules)).encode())
     name = f"{simulator}-{digest.hexdigest()[:24]}"
     builds, program = cache_folder("builds"), folder / "program"
@@ -39,14 +59,7 @@ def build(
         _prune(builds, name)
     program.write_bytes(built)
     program.chmod(0o700)
-    if simulator == "verilator":
-        return [str(program)]
-    return [
-        str(tool.program.with_name("vvp")),
-        "-m",
-        config.lib_entry("vpi", "icarus"),
-        str(program),
-    ]
+    return program
 
 
 def _icarus(tool: Tool, files: list[str]) -> list[list[str]]:

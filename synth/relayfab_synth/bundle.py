@@ -162,8 +162,8 @@ def read_facts(folder: Path, top: str) -> dict[str, Any]:
     return dict(facts)
 
 
-def read_sources(folder: Path, top: str) -> dict[str, str]:
-    """The files of its file list, or else the top's own, by stem and with the top first."""
+def listed_sources(folder: Path, top: str) -> list[str]:
+    """The files of its file list, or else the top's own."""
     names, listing = [f"{top}.v"], folder / f"{top}.f"
     if listing.exists():
         names = re.sub(r"(?://|#).*", "", read_text(listing)).split()
@@ -171,5 +171,9 @@ def read_sources(folder: Path, top: str) -> dict[str, str]:
         raise InputError(f"{listing} may list only files, not {options[0]}")
     if not any(Path(name).name == f"{top}.v" for name in names):
         warn(f"{listing} does not list {top}.v, so that file is not checked")
-    texts = [read_text(folder / name) for name in names]
-    return {top: "\n".join(texts)}
+    return names
+
+
+def read_sources(folder: Path, top: str) -> dict[str, str]:
+    """As one text, under the top's name."""
+    return {top: "\n".join(read_text(folder / name) for name in listed_sources(folder, top))}

@@ -18,11 +18,13 @@ DISPATCH, COLLECT, PARTIAL = Channel.DISPATCH, Channel.COLLECT, Channel.PARTIAL
 _KIND_OF_TAP = {tap: kind for kind, tap in INPUT_TAPS.items()}
 HOST, ELSEWHERE = -1, -1
 
+_NOT_FINITE = CORNERS.index("infinity")
+
 _OF_TREES = (
     *("stale", "cut_header", "long_body", "open_tree", "closed_tree", "large_tree"),
     *("empty_entry", "wrong_depth", "no_length", "over_length"),
 )
-_ON_LINKS = ("child_too_deep", "too_deep", "no_such_cell", "cell_in_use")
+_ON_LINKS = ("child_too_deep", "too_deep", "no_such_cell", *["cell_in_use"] * 4)
 _OF_ANSWERS = (
     *("stale", "cut_header", "no_body", "short_body", "long_body", "other_length"),
     *("misstated_length", "no_such_cell", "other_cell", "with_tree"),
@@ -35,7 +37,7 @@ DEFECTS: dict[tuple[int, bool], tuple[str, ...]] = {
     (PARTIAL, False): _OF_ANSWERS,
     (PARTIAL, True): _OF_ANSWERS,
     (LOADS, False): ("long_body", "short_body"),
-    (LOADS, True): ("stale", "no_body", "with_tree", "unexpected", "long_body", "short_body"),
+    (LOADS, True): ("stale", "no_body", "with_tree", "long_body", "short_body"),
 }
 """For each kind of packet, from a host or on a link. Most are methods of `Spoiler`."""
 
@@ -137,8 +139,6 @@ class Player:
 
     def _spoil(self, packet: Packet, kind: int, port: int, defect: str) -> bool:
         sizes, random, on_link = self._sizes, self._random, port < self._degree
-        if defect == "unexpected":  # of a vector that comes at the wrong time or port
-            return False
         if defect == "cell_in_use":
             if cells := self.relay.cells(Channel(kind), port, occupied=True):
                 packet.fields["cell"] = random.choice(cells)
@@ -175,6 +175,8 @@ class Player:
         for port, child in sorted(root.children.items()):
             places.append((self.node, port) if self._twin.alone else (child.node, HOST))
         shape = (len(places), packet.fields["length"], sizes.flit_bits // sizes.partial_bits)
+        if len(places) == 1 and self._happens(0.3):  # only a NaN changes on its way through
+            first_corner = _NOT_FINITE
         if first_corner is None and self._happens(0.5):
             rows = random_operands(*shape, sizes.partial_bits, stream)
         else:
@@ -232,6 +234,14 @@ class Player:
         self._queues[kind, port] += packet.flits()
         return True
 
+    def overrun(self, flits: int) -> None:
+        """Makes the packet that is queued last at each input so much longer."""
+        blank = bytes(self._sizes.flit_bits // 8)
+        for (kind, _), queue in self._queues.items():
+            if len(queue) > 1 and kind != LOADS:
+                queue.extend([Flit(queue.pop().data, 0), *[Flit(blank, 0)] * (flits - 1)])
+                queue.append(Flit(blank, 1))
+
     def _answer(self, port: int) -> None:
         """In any order. After an answer with a defect, the sound one is still owed."""
         sizes, stage, asked = self._sizes, self._stage, self._asked[port]
@@ -248,21 +258,19 @@ class Player:
                 packet.body = job.operands[place].pop(0)
         self._queues[PARTIAL, port] += packet.flits()
 
-    def _send_loads(self, port: int) -> None:
-        """Counts that add up to about 65,535, so that some sums stop there and some do not."""
-        sizes, summer, on_link = self._sizes, self.relay.summer, port < self._degree
+    def _expects_loads(self, port: int) -> bool:
+        summer = self.relay.summer
         in_tree = (summer.parent | summer.children) >> port & 1
-        expected = not on_link or (in_tree and summer.vectors[port].written == 0)
-        due = self.due[LOADS, on_link]
-        if not expected and "unexpected" in due:
-            due.remove("unexpected")
-        elif not expected and not self._happens(self._stage.mix.defect / 4):
-            return
+        return port >= self._degree or bool(in_tree and summer.vectors[port].written == 0)
+
+    def send_loads(self, port: int) -> None:
+        """Counts that add up to about 65,535, so that some sums stop there and some do not."""
+        sizes, on_link = self._sizes, port < self._degree
         counts = self._stage.vector_flits * sizes.flit_bits // 16
         body = self._stage.stream.integers(1 << 16, size=counts) >> self._random.randint(0, 3)
         fields = {"epoch": int(self.relay.control.epoch), "format": wire.FORMAT_LOADS, "entries": 0}
         packet = Packet(sizes.header.bare, fields, [], body.astype("<u2").tobytes(), header_flits=1)
-        if expected:
+        if self._expects_loads(port):
             self._spoiled(packet, LOADS, port)
         self._queues[COLLECT if on_link else LOADS, port] += packet.flits()[not on_link :]
 
@@ -271,8 +279,9 @@ class Player:
         if self._happens(mix.dispatch) and not queues[DISPATCH, port]:
             self.start(DISPATCH, port)
         carrier = COLLECT if port < self._degree else LOADS
-        if port <= self._degree and self._happens(mix.loads) and not queues[carrier, port]:
-            self._send_loads(port)
+        may_sum = port <= self._degree and self._happens(mix.loads) and not queues[carrier, port]
+        if may_sum and (self._expects_loads(port) or self._happens(mix.defect / 4)):
+            self.send_loads(port)
         if self._happens(mix.collect) and not queues[COLLECT, port]:
             self.start(COLLECT, port)
         if self._asked[port] and not queues[PARTIAL, port] and self._happens(mix.answer):

@@ -44,6 +44,7 @@ class Scenes:
         self._random, self._stream = Random(seed), np.random.default_rng(seed)
         self._neighbours = self._played_nodes()
         self._delay = 0 if twin.alone else twin.longest_delay
+        self._sums = combines and self._sizes.load_counts > 0
         self._used_reducers = self.cycles = 0
         self.corners_reached: list[set[int]] = [set() for _ in range(self._sizes.reducers)]
         """For each reducer, the indices in CORNERS that it has been given at every position."""
@@ -87,7 +88,7 @@ class Scenes:
                     orphans.pop(far.node).parent = 1 << far.port
 
     def _set(self, mix: Mix) -> None:
-        if not (self._combines and self._sizes.load_counts):
+        if not self._sums:
             mix = replace(mix, loads=0, collect=mix.collect * self._combines)
         self._stage.mix = mix
         for player in self._players:
@@ -171,11 +172,27 @@ class Scenes:
                     hub.start(kind, port, [link])
             self._settle(most=4 * self._sizes.header.flits + 2 * CONTROL_CYCLES)
 
+    def load_vectors(self) -> None:
+        """Each link sends a vector too many. Link 0 is first outside the tree, then the parent."""
+        for parent in (0, 1):
+            self._begin()
+            hub, self._stage.vector_flits = self._hub, self._sizes.load_flits
+            hub.relay.summer.parent, hub.relay.summer.children = parent, hub.wired & ~1
+            for port in [*hub.links, *hub.links]:
+                hub.send_loads(port)
+            self._settle()
+            hub.send_loads(hub.lanes[0])
+            self._settle()
+
     def drops(self) -> None:
         """Each defect of each kind of packet, from a host and on a link, among sound ones."""
         self._begin()
-        hub, kinds = self._hub, [DISPATCH, *[COLLECT, PARTIAL] * self._combines]
-        kinds += [LOADS] * (self._combines and self._sizes.load_counts > 0)  # type: ignore[list-item]
+        hub, kinds = (
+            self._hub,
+            [DISPATCH, *[COLLECT, PARTIAL] * self._combines, *[LOADS] * self._sums],
+        )
+        if self._twin.alone:
+            hub.relay.summer.parent, hub.relay.summer.children = 0, hub.wired
         mix = Mix(dispatch=0.1, collect=0.1, loads=0.1, long=0, noise=0.05)
         self._play(mix, CONTROL_CYCLES)
         for (kind, on_link), defects in DEFECTS.items():
@@ -202,6 +219,18 @@ class Scenes:
         self._play(replace(rush, answer=1, blocked=1), 3 * CONTROL_CYCLES)
         self._play(Mix(ready=0.8), 6 * CONTROL_CYCLES + self._delay)
 
+    def overruns(self, flits: int) -> None:
+        """Packets that run on, at every input. A count that loses a bit sees them as sound."""
+        self._begin()
+        hub = self._hub
+        self._play(Mix(collect=0.2, answer=0, long=0), 4 * CONTROL_CYCLES + self._delay)
+        self._set(Mix(answer=0))
+        self._settle()
+        self._play(Mix(dispatch=1, collect=1, offer=0, long=0), 2)
+        hub.overrun(flits)
+        self._set(Mix())
+        self._settle()
+
     def _any_mix(self, *, upset: bool) -> Mix:
         pick = self._random.choice
         return Mix(
@@ -210,7 +239,7 @@ class Scenes:
             loads=pick([0.01, 0.2]),
             answer=pick([0, 0.1, 1, 1, 1]),
             credit=pick([0, 0.05, 1, 1]),
-            offer=pick([0.3, 0.8, 1, 1]),
+            offer=pick([0.15, 0.5, 0.8, 1, 1]),
             ready=pick([0.3, 0.8, 1, 1]),
             blocked=pick([0, 0, 0, 0.3, 1]),
             defect=pick([0, 0.1, 0.5]),
@@ -238,9 +267,14 @@ class Scenes:
     def play(self, random_cycles: int) -> None:
         if self._combines:
             self.arithmetic()
+        if self._sums and self._twin.alone:
+            self.load_vectors()
         self.disabled_ports()
         self.drops()
         self.full_buffers()
+        # Three packets share a link, so this takes up to a fifth as long as the random scenes.
+        if (doublings := min(wire.LENGTH.bits, (random_cycles // 16).bit_length() - 1)) > 4:
+            self.overruns(1 << doublings)
         self.at_random(random_cycles)
 
 

@@ -1,5 +1,6 @@
 """A self-checking testbench in plain Verilog, and the vectors that it replays."""
 
+import re
 from collections.abc import Callable, Iterator
 from string import Template
 
@@ -10,7 +11,7 @@ from relayfab_sim.harness import ports_of
 from relayfab_synth.bundle import Testbench
 
 FORMAT_VERSION = 2
-_WORD_BITS = 64
+WORD_BITS = 64
 
 FAIL_TASK = """\
   // Ends with a status that is not 0. Verilog-2005 has no way to, so each simulator has its own.
@@ -141,7 +142,7 @@ def _verilog(unit: Unit, top: str, vectors: str) -> str:
         top=top,
         fail=FAIL_TASK,
         vectors=vectors,
-        last_bit=-(-(input_bits + output_bits) // _WORD_BITS) * _WORD_BITS - 1,
+        last_bit=-(-(input_bits + output_bits) // WORD_BITS) * WORD_BITS - 1,
         last_input=input_bits - 1,
         last_output=output_bits - 1,
         wires="\n".join(f"  wire [{high - low}:0] {name};" for name, high, low in outputs),
@@ -149,6 +150,19 @@ def _verilog(unit: Unit, top: str, vectors: str) -> str:
         comparisons="\n".join(comparisons),
         outputs=",\n          ".join(name for name, _, _ in outputs),
     )
+
+
+def port_places(bench: str) -> dict[str, tuple[int, int]]:
+    """Each port's lowest bit in a cycle's words, and its width, from a bench's text."""
+    inputs = re.findall(r"\.(\w+)\(driven\[(\d+):(\d+)\]\)", bench)
+    outputs = re.findall(r"if \((\w+) !== expected\[(\d+):(\d+)\]\)", bench)
+    driven = re.findall(r"reg \[(\d+):0\] driven", bench)
+    return {
+        name: (first + int(low), int(high) - int(low) + 1)
+        for last_input in driven
+        for first, ports in ((0, inputs), (int(last_input) + 1, outputs))
+        for name, high, low in ports
+    }
 
 
 class VectorWriter:
@@ -171,7 +185,7 @@ class VectorWriter:
     def add(self, inputs: bytes, outputs: bytes) -> None:
         """The outputs are those just before the closing edge. A character a bit, in port order."""
         bits = np.frombuffer(outputs + inputs, np.uint8)[::-1] & 1
-        packed = np.packbits(np.pad(bits, (0, -len(bits) % _WORD_BITS)), bitorder="little")
+        packed = np.packbits(np.pad(bits, (0, -len(bits) % WORD_BITS)), bitorder="little")
         words = packed.view("<u8")
         if len(changed := np.flatnonzero(words != self._previous)):
             self._lines += self._run_cycles()

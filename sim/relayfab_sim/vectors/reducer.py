@@ -19,6 +19,8 @@ OperandFlit = tuple[NDArray[np.uint16], bool, bool]
 
 _BUSY = 0.7
 _SUMS, _MOST_FLITS = 120, 6
+CYCLES_A_SUM = 25
+"""Roughly, of those that are random."""
 
 
 def as_number(words: NDArray[np.uint16]) -> int:

@@ -27,7 +27,7 @@ from relayfab_synth.bundle import Testbench
 
 _TOKENS, _FLITS, _TOP_K, _STALL, _ROUNDS = 24, 5, 3, 0.2, 3
 _RANDOM_CYCLES, _RANDOM_BITS = 6000, 8_000_000
-"""A unit with many ports gets fewer cycles, or its vectors would be large and slow to replay."""
+"""A fabric, or a unit with many ports, gets fewer cycles, or it would be slow to replay them."""
 
 
 class _Recorder(Observer):
@@ -52,7 +52,7 @@ def relay_testbench(
     """A little traffic and then the corners, for a fabric, or without a topology for one relay."""
     writer = _traffic(unit, relay, topology or _round_a_relay(relay), progress)
     bits = sum(ports.bits for ports in ports_of(unit))
-    corners = Corners(min(_RANDOM_CYCLES, _RANDOM_BITS // bits))
+    corners = Corners(min(_RANDOM_CYCLES // (4 if topology else 1), _RANDOM_BITS // bits))
     return corner_testbench(unit, top, relay, topology, corners, writer)
 
 

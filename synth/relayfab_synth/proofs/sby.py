@@ -43,7 +43,7 @@ class Counterexample:
     waveform: Path
 
 
-def _find_abc(yosys: Path) -> str:
+def find_abc(yosys: Path) -> str:
     path = os.pathsep.join([str(yosys.parent), os.environ.get("PATH", os.defpath)])
     if found := shutil.which("yosys-abc", path=path):
         return found
@@ -54,7 +54,7 @@ class Sby:
     """Works in a new `folder`. Where `cycles` is None, there is no bound."""
 
     def __init__(self, harness: Harness, fault: Fault | None, yosys: Path, folder: Path) -> None:
-        self._yosys, self._abc, self._folder = yosys, _find_abc(yosys), folder.absolute()
+        self._yosys, self._abc, self._folder = yosys, find_abc(yosys), folder.absolute()
         self._tasks = 0
         make_folder(folder)
         write_text(folder / "harness.il", harness.netlist(fault))

@@ -20,11 +20,12 @@ DEEP = {
     "chunk_bytes": 42,
 }
 WIDE = {"flit_bits": 512, "chunk_bytes": 128, "hidden": 150, "banks": 8, "cells": 60, "degree": 5}
-WIDE |= {"lanes": 6}
+WIDE |= {"lanes": 6, "corners": False}
 
 
-def assert_in_lockstep(workload, topology, simulator="icarus", node=0, **options):
-    result = relayfab.cosim(workload, topology, simulator=simulator, node=node, **options)
+def assert_in_lockstep(workload, topology, simulator="icarus", node=0, corners=True, **options):
+    rtl = {"simulator": simulator, "node": node, "corners": corners}
+    result = relayfab.cosim(workload, topology, **rtl, **options)
     assert result.details == ()
     assert same_bits(
         result.simulation.output, relayfab.simulate(workload, topology, **options).output
