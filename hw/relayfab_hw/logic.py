@@ -49,6 +49,12 @@ def select(index: Value, choices: Sequence[Value | None]) -> Value:
     return level[0]
 
 
+def flit_of(whole: Value, index: Value, bits: int) -> Value:
+    """The last is padded with zeros."""
+    padded = Cat(whole, Const(0, -len(whole) % bits))
+    return select(index, [padded[at : at + bits] for at in range(0, len(padded), bits)])
+
+
 def one_hot(valid: Value, index: Value, width: int) -> Value:
     """Zero unless `valid`, even while `index` comes from memory that was never written."""
     return Mux(valid, (Const(1) << index[: index_bits(width)])[:width], 0)

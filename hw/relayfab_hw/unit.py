@@ -88,6 +88,8 @@ class ModuleLibrary:
     def _name(self, unit: Unit) -> str:
         if unit.identity not in self._names:
             words = "".join(f"_{c.lower()}" if c.isupper() else c for c in type(unit).__name__)
+            if ".dma." in type(unit).__module__ and words != "_dma":
+                words = f"_dma{words}"  # the relay has a reader, a sender and a collector too
             variants = sum(identity[0] is type(unit) for identity in self._names)
             name = self.top + words + (f"_{variants + 1}" if variants else "")
             self._names[unit.identity] = name

@@ -6,8 +6,8 @@ from relayfab.calls import taking
 from relayfab.report.pictures import Pictures
 from relayfab.settings.simulation import CosimSettings, SimulateSettings
 from relayfab_model.io.files import write_array
+from relayfab_model.simulation.nodes import simulation_of
 from relayfab_model.simulation.result import SimulationResult
-from relayfab_model.simulation.simulation import Simulation
 
 __all__ = ["SimulationResult", "save_outputs", "simulate"]
 
@@ -16,7 +16,9 @@ __all__ = ["SimulationResult", "save_outputs", "simulate"]
 def simulate(settings: SimulateSettings) -> SimulationResult:
     """Dispatch and combine each layer in turn. `timing_only` changes no cycle."""
     with Pictures("simulate", settings) as pictures:
-        simulation = Simulation(settings.workload, settings.topology, settings, settings.progress)
+        simulation = simulation_of(
+            settings.workload, settings.topology, settings, settings.progress
+        )
         pictures.watch(simulation)
         result = simulation.run()
         save_outputs(result, settings)

@@ -32,8 +32,10 @@ class _Outputs(FabricSettings, TimelineSettings, SimulationSettings):
         if self.timing_only:
             self._refuse_values("output", "input_gradients")
         pictures = ("report", "figures", "perfetto", "loads")
-        if self.overlap and (given := [name for name in pictures if getattr(self, name)]):
-            raise InputError(Key("overlap", True), " cannot be combined with ", Key(given[0]))
+        undrawn = Key("overlap", True) if self.overlap else Key("unit", "node")
+        given = [name for name in pictures if getattr(self, name)]
+        if given and (self.overlap or self.has_whole_nodes):
+            raise InputError(undrawn, " cannot be combined with ", Key(given[0]))
 
     @property
     def runs_backward(self) -> bool:

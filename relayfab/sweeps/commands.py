@@ -9,8 +9,8 @@ from relayfab_model.routing.policies import DEFAULT_POLICY
 from relayfab_model.routing.settings import StudySettings
 from relayfab_model.routing.study import LoadStudy
 from relayfab_model.settings import Setting, Settings
+from relayfab_model.simulation.nodes import simulation_of
 from relayfab_model.simulation.settings import SimulationSettings
-from relayfab_model.simulation.simulation import Simulation
 from relayfab_model.training.causes import CAUSES
 from relayfab_model.training.config_file import KEYS, config_of
 from relayfab_model.training.study import study_step
@@ -59,7 +59,9 @@ def _route(settings: dict[str, Any]) -> Measures:
 
 def _simulate(settings: dict[str, Any]) -> Measures:
     workload, topology, options = _arguments(settings)
-    result = Simulation(workload, topology, SimulationSettings(timing_only=True, **options)).run()
+    result = simulation_of(
+        workload, topology, SimulationSettings(timing_only=True, **options)
+    ).run()
     return {name: getattr(result, name) for name in _SIMULATE_FIELDS} | {
         "dispatch_efficiency": _ratio(result.bound_cycles, result.dispatch_cycles),
         "combine_efficiency": _ratio(result.combine_bound_cycles, result.combine_cycles),

@@ -5,12 +5,12 @@ from functools import partial
 from relayfab.units.treebuilder import FittedBuilderSettings
 from relayfab.units.unit import Design, UnitSettings
 from relayfab_hw.node.node import Node
-from relayfab_hw.node.parameters import node_parameters
 from relayfab_model.io.files import write_text
 from relayfab_model.progress import Progress
 from relayfab_model.relay.settings import LinkSpeedSettings
 from relayfab_model.settings import like
-from relayfab_model.spec.link import LinkParameters
+from relayfab_model.spec.node import NodeSettings, node_parameters
+from relayfab_model.spec.optical import OcsParameters
 from relayfab_model.spec.parameters import RelaySettings
 from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_sim.testbenches.looped import node_bench
@@ -18,11 +18,10 @@ from relayfab_synth.bundle import Testbench
 from relayfab_synth.register_files import c_header, markdown
 
 
-class NodeUnit(UnitSettings, RelaySettings, FittedBuilderSettings, LinkSpeedSettings):
-    """A relay, a tree builder, a port map and link adapters, behind AXI."""
+class NodeUnit(UnitSettings, RelaySettings, FittedBuilderSettings, NodeSettings, LinkSpeedSettings):
+    """A relay, a tree builder, an optical controller, link adapters and a DMA, behind AXI."""
 
-    frame_flits: int = like(LinkParameters, "frame_flits")
-    replay_flits: int = like(LinkParameters, "replay_flits")
+    levels: int = like(OcsParameters, "levels")
 
     def _links(self) -> LinkSpeed:
         if self.topology is None:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from relayfab_hw.node.node import Node
 from relayfab_hw.optical import fabric as optical
 from relayfab_hw.relay import fabric as plain
 from relayfab_hw.relay.relay import Relay, multicast_for
@@ -13,15 +14,17 @@ from relayfab_hw.unit import Unit
 from relayfab_model.errors import CheckError, InputError, Key
 from relayfab_model.io.files import make_folder
 from relayfab_model.io.guard import expect
+from relayfab_model.management.node_fabric import NodeFabric
 from relayfab_model.management.optical_fabric import OpticalFabric
 from relayfab_model.progress import Progress
 from relayfab_model.relay.fabric import Fabric
-from relayfab_model.relay.observer import Observer
+from relayfab_model.relay.observer import UNOBSERVED, Observer
 from relayfab_model.settings import check_range
 from relayfab_model.simulation.result import SimulationResult
 from relayfab_sim.corners.scenes import Corners
 from relayfab_sim.edited import Edited
 from relayfab_sim.lockstep import Diverged, FabricLockstep, LockstepResult, waveform_in_cache
+from relayfab_sim.nodes import NODE_TOP, NodeLockstep, Nodes
 from relayfab_sim.results import ResultMonitor
 from relayfab_sim.rtl import running
 from relayfab_sim.settings import CosimulationSettings
@@ -36,7 +39,7 @@ Outcome = TypeVar("Outcome")
 class CosimResult(LockstepResult):
     verilog: VerilogResult | None = None
     simulation: SimulationResult | None = None
-    """Of a run with no mismatch. Its `output` was read from the RTL's result ports."""
+    """Of a run with no mismatch. Its `output` is what the RTL's ports gave."""
     corner_cycles: int = 0
     """Compared after the traffic's `cycles`. If there are any, a mismatch was in the last."""
 
@@ -53,6 +56,8 @@ def cosimulate(
     """There is no outcome after a mismatch. `out` gets the Verilog, and a mismatch's waveform."""
     node = settings.node or 0
     check_range("node", node, 0, len(fabric.nodes) - 1)
+    if isinstance(fabric, NodeFabric):
+        return _cosimulate_nodes(fabric, run, settings, progress, out, edited)
     whole = edited.whole if edited else settings.node is None
     top, unit = _hardware(fabric, whole=whole)
     if edited and (top, edited.top) == ("relayfab_relay", "relayfab_multicast"):
@@ -64,13 +69,7 @@ def cosimulate(
         raise InputError(
             f"{top} was written for another ", Key("topology"), " or ", Key("link_latency")
         )
-    require_tool(settings.simulator, progress)
-    if out:
-        make_folder(out)
-        expect([out / "mismatch.vcd"])
-    modules = edited.modules if edited else to_verilog(unit, top, progress)
-    written = write_bundle(out, unit, modules, facts) if out and not edited else None
-    waveform = out / "mismatch.vcd" if out else waveform_in_cache(settings)
+    modules, written, waveform = _prepared(unit, top, facts, settings, progress, out, edited)
     outcome, unbuilt, traffic_cycles = None, InputError if edited else CheckError, None
     with running(unit, modules, settings.simulator, progress, unbuilt) as rtl, suppress(Diverged):
         lockstep = FabricLockstep(rtl, fabric, waveform, node)
@@ -92,6 +91,46 @@ def cosimulate(
             result, cycles=traffic_cycles, corner_cycles=result.cycles - traffic_cycles
         )
     return result, None if result.mismatches else outcome
+
+
+def _prepared(
+    unit: Unit,
+    top: str,
+    facts: dict[str, Any],
+    settings: CosimulationSettings,
+    progress: Progress,
+    out: Path | None,
+    edited: Edited | None,
+) -> tuple[dict[str, str], VerilogResult | None, Path]:
+    """The Verilog, what was written of it, and where a mismatch's waveform is to go."""
+    require_tool(settings.simulator, progress)
+    if out:
+        make_folder(out)
+        expect([out / "mismatch.vcd"])
+    modules = edited.modules if edited else to_verilog(unit, top, progress)
+    written = write_bundle(out, unit, modules, facts) if out and not edited else None
+    return modules, written, out / "mismatch.vcd" if out else waveform_in_cache(settings)
+
+
+def _cosimulate_nodes(
+    fabric: NodeFabric,
+    run: Callable[[Observer], Outcome],
+    settings: CosimulationSettings,
+    progress: Progress,
+    out: Path | None,
+    edited: Edited | None,
+) -> tuple[CosimResult, Outcome | None]:
+    node, facts = Node(fabric.node_parameters), facts_of(NODE_TOP, fabric.node_parameters)
+    modules, written, waveform = _prepared(node, NODE_TOP, facts, settings, progress, out, edited)
+    nodes = Nodes(node, range(len(fabric.nodes)) if settings.node is None else [settings.node])
+    outcome, unbuilt = None, InputError if edited else CheckError
+    with (
+        running(nodes, nodes.verilog() | modules, settings.simulator, progress, unbuilt) as rtl,
+        suppress(Diverged),
+    ):
+        lockstep = NodeLockstep(rtl, fabric, waveform)
+        outcome = run(UNOBSERVED)
+    return CosimResult(**vars(lockstep.result), verilog=written), outcome
 
 
 def _hardware(fabric: Fabric, *, whole: bool) -> tuple[str, Unit]:

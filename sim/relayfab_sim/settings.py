@@ -16,7 +16,7 @@ class SimulatorSettings(Settings):
 class CosimulationSettings(SimulatorSettings):
     """The RTL"""
 
-    node: int | None = setting(None, "Put only this node's relay in RTL.")
+    node: int | None = setting(None, "Put only this node in RTL: its relay, or all of it.")
 
 
 class CornerSettings(Settings):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from relayfab_hw.axi.register_map import BLOCK_BYTES, Block, Field, Kind, Register, RegisterMap
+from relayfab_model.spec.register_map import BLOCK_BYTES, Block, Field, Kind, Register, RegisterMap
 
 
 def _meaning(register: Register) -> str:

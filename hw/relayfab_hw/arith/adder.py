@@ -18,13 +18,13 @@ def _unpack(m: Module, name: str, magnitude: Value) -> tuple[Value, Value]:
     return exponent, named(m, f"{name}_significand", Cat(Const(0, 3), magnitude[:23], normal))
 
 
-def _leading_zeros(m: Module, name: str, value: Value) -> tuple[Value, Value]:
+def leading_zeros(m: Module, name: str, value: Value) -> tuple[Value, Value]:
     """(all are zero, how many lead), from those of its halves. Its length is a power of two."""
     if len(value) == 2:
         return value == 0, ~value[1]
     half = len(value) // 2
-    low_empty, low = _leading_zeros(m, f"{name}0", value[:half])
-    high_empty, high = _leading_zeros(m, f"{name}1", value[half:])
+    low_empty, low = leading_zeros(m, f"{name}0", value[:half])
+    high_empty, high = leading_zeros(m, f"{name}1", value[half:])
     high_empty = named(m, f"{name}_upper_empty", high_empty)
     return low_empty & high_empty, Cat(Mux(high_empty, low, high), high_empty)
 
@@ -95,7 +95,7 @@ class Adder(Unit):
             marker=Mux(exponent[5:].any(), 0, Const(1 << 31) >> exponent[:5]),
         )
 
-        _, zeros = _leading_zeros(m, "lead", named(m, "marked", Cat(Const(0, 4), raw) | marker))
+        _, zeros = leading_zeros(m, "lead", named(m, "marked", Cat(Const(0, 4), raw) | marker))
         shift, raw, exponent, flags = self._cut(
             m, shift=zeros, raw=raw, exponent=exponent, flags=flags
         )

@@ -1,1 +1,1 @@
-"""AXI4-Lite registers and AXI4-Stream ports, for any unit."""
+"""AXI4, AXI4-Lite and AXI4-Stream ports, and registers, for any unit."""

@@ -10,19 +10,24 @@ WORD_BITS = 32
 _OKAY, _SLVERR = 0, 2
 
 
+def channel_members(**channels: tuple[wiring.Flow, dict[str, int]]) -> dict[str, wiring.Member]:
+    """Each channel has a direction, and the widths of its payload."""
+    members: dict[str, wiring.Member] = {}
+    for channel, (flow, payload) in channels.items():
+        members |= {channel + name: flow(bits) for name, bits in payload.items()}
+        members |= {f"{channel}valid": flow(1), f"{channel}ready": flow.flip()(1)}
+    return members
+
+
 def axi_lite(address_bits: int) -> wiring.Signature:
     """As the manager sees it."""
-    channels = {
-        "aw": (Out, In, {"addr": address_bits, "prot": 3}),
-        "w": (Out, In, {"data": WORD_BITS, "strb": WORD_BITS // 8}),
-        "b": (In, Out, {"resp": 2}),
-        "ar": (Out, In, {"addr": address_bits, "prot": 3}),
-        "r": (In, Out, {"data": WORD_BITS, "resp": 2}),
-    }
-    members: dict[str, wiring.Member] = {}
-    for channel, (forward, back, payload) in channels.items():
-        members |= {channel + name: forward(bits) for name, bits in payload.items()}
-        members |= {f"{channel}valid": forward(1), f"{channel}ready": back(1)}
+    members = channel_members(
+        aw=(Out, {"addr": address_bits, "prot": 3}),
+        w=(Out, {"data": WORD_BITS, "strb": WORD_BITS // 8}),
+        b=(In, {"resp": 2}),
+        ar=(Out, {"addr": address_bits, "prot": 3}),
+        r=(In, {"data": WORD_BITS, "resp": 2}),
+    )
     return wiring.Signature(members)
 
 

@@ -7,9 +7,9 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.axi.lite import WORD_BITS, AxiLite, axi_lite
-from relayfab_hw.axi.register_map import Block, Kind, Register, RegisterMap
 from relayfab_hw.logic import any_of
 from relayfab_hw.unit import Unit, expose
+from relayfab_model.spec.register_map import Block, Kind, Register, RegisterMap
 
 
 def _member(register: Register) -> wiring.Member:

@@ -1,1 +1,1 @@
-"""A whole node: relay, packer, port map, link adapters and registers."""
+"""A whole node: relay, tree builder, optical controller, link adapters, DMA and registers."""

@@ -1,11 +1,11 @@
-"""A node's link adapters, behind the port map that software sets."""
+"""A node's link adapters, behind its port map."""
 
 from amaranth import Cat, Module, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.link.adapter import LinkAdapter
-from relayfab_hw.link.frame import PLACE
+from relayfab_hw.link.frame import IDENTITY
 from relayfab_hw.link.line_side import line_signature
 from relayfab_hw.logic import lowest, select
 from relayfab_hw.optical.port_map import PortMap
@@ -14,7 +14,7 @@ from relayfab_hw.unit import Unit, expose
 from relayfab_model.spec import optical, wire
 from relayfab_model.spec.link import LinkParameters
 
-_OF_THE_ADAPTER = ("locked", "up", "bad_frame", "replayed")
+_OF_THE_ADAPTER = ("locked", "up", "stranger", "heard", "bad_frame", "replayed")
 _EVENTS = ("sent", "received", "stalled", "dropped")
 _SETTING = data.StructLayout({"logical": optical.PORT_BITS, "enable": 1})
 
@@ -22,7 +22,7 @@ _SETTING = data.StructLayout({"logical": optical.PORT_BITS, "enable": 1})
 class Links(Unit):
     """`relay_*`, `port_enable` and `link_ready` go by logical port, and the rest by physical.
 
-    `setting` must be steady from two cycles before `running` rises.
+    The port map follows `setting` within two cycles.
     """
 
     def __init__(self, degree: int, parameters: LinkParameters) -> None:
@@ -37,8 +37,9 @@ class Links(Unit):
                 "link_ready": Out(degree),
                 "running": In(1),
                 "node": In(wire.SOURCE.bits),
+                "epoch": In(wire.EPOCH.bits),
                 "setting": In(_SETTING).array(degree),
-                "peer": Out(PLACE).array(degree),
+                "peer": Out(IDENTITY).array(degree),
                 **{name: Out(degree) for name in (*_OF_THE_ADAPTER, "broken", *_EVENTS)},
                 "line": Out(line_signature(parameters.flit_bits)).array(degree),
             }
@@ -49,7 +50,7 @@ class Links(Unit):
             degree=self._degree, flit_bits=self._parameters.flit_bits
         )
         expose(m, self, ports, ["relay_tx", "relay_rx"])
-        adapters = [LinkAdapter(self._parameters) for _ in range(self._degree)]
+        adapters = [LinkAdapter(self._parameters, epochs=True) for _ in range(self._degree)]
         physical_of = self._map(m, ports)
         ready = [adapter.link_ready for adapter in adapters]
         m.d.comb += self.link_ready.eq(Cat(select(each, ready) for each in physical_of))
@@ -62,6 +63,7 @@ class Links(Unit):
                 adapter.enable.eq(used),
                 adapter.own.node.eq(self.node),
                 adapter.own.port.eq(port),
+                adapter.own.epoch.eq(self.epoch),
                 adapter.relay_tx.eq(ports.tx[port]),
                 ports.rx[port].eq(adapter.relay_rx),
                 self.peer[port].eq(adapter.peer),

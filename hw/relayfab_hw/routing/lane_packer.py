@@ -1,14 +1,15 @@
 """One lane's share of a token: a packet for each of its chunks."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import index_bits, named, select
+from relayfab_hw.logic import flit_of, index_bits, named
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.header import fixed_fields, get
-from relayfab_hw.routing.ports import TOKEN_FLITS_BITS, values_stream
+from relayfab_hw.routing.ports import values_stream
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import wire
+from relayfab_model.spec.parameters import RelayParameters
 
 
 class LanePacker(Unit):
@@ -28,7 +29,7 @@ class LanePacker(Unit):
                 "header": In(shape.bits),
                 "pairs": In(max_pairs * wire.PAIR_BITS),
                 "pair_flits": In(wire.LENGTH.bits),
-                "token_flits": In(TOKEN_FLITS_BITS),
+                "token_flits": In(wire.TOKEN_FLITS_BITS),
                 "is_collect": In(1),
                 "start": In(1),
                 "busy": Out(1),
@@ -38,11 +39,16 @@ class LanePacker(Unit):
             }
         )
 
+    @classmethod
+    def of(cls, relay: RelayParameters, *, lanes: int) -> "LanePacker":
+        sizes = {"max_pairs": relay.max_pairs, "chunk_flits": relay.chunk_flits}
+        return cls(relay.header, **sizes, lanes=lanes)
+
     def build(self, m: Module) -> None:
         shape, chunk_flits = self._shape, self._chunk_flits
         pair_flits = wire.flits_for(len(self.pairs), shape.flit_bits)
         chunk = Signal(wire.CHUNK.bits)
-        sent = Signal(TOKEN_FLITS_BITS + 1)
+        sent = Signal(wire.TOKEN_FLITS_BITS + 1)
         length = Signal(wire.LENGTH.bits)
         flit = Signal(index_bits(max(shape.flits, chunk_flits, pair_flits)))
         entries = get(self.header, wire.ENTRIES)
@@ -91,7 +97,7 @@ class LanePacker(Unit):
             with m.State("HEADER"):
                 is_end = (flit + 1) * shape.flit_bits >= header_end
                 m.d.comb += [offered.eq(1), is_last.eq(is_end & self.is_collect)]
-                with m.If(send(self._flit_of(header, flit), is_end)):
+                with m.If(send(flit_of(header, flit, shape.flit_bits), is_end)):
                     m.next = "VALUES"
                     with m.If(self.is_collect):
                         m.next = "MEASURE"
@@ -99,7 +105,9 @@ class LanePacker(Unit):
                         m.next = "PAIRS"
             with m.State("PAIRS"):
                 m.d.comb += offered.eq(1)
-                with m.If(send(self._flit_of(self.pairs, flit), flit + 1 == self.pair_flits)):
+                with m.If(
+                    send(flit_of(self.pairs, flit, shape.flit_bits), flit + 1 == self.pair_flits)
+                ):
                     m.next = "VALUES"
             with m.State("VALUES"):
                 m.d.comb += [
@@ -112,8 +120,3 @@ class LanePacker(Unit):
         with m.If(moves & is_last):
             m.d.sync += [chunk.eq(chunk + self._lanes), sent.eq(sent + self._lanes * chunk_flits)]
         m.d.comb += self.busy.eq(~steps.ongoing("IDLE"))
-
-    def _flit_of(self, whole: Value, index: Value) -> Value:
-        bits = self._shape.flit_bits
-        padded = Cat(whole, Const(0, -len(whole) % bits))
-        return select(index, [padded[at : at + bits] for at in range(0, len(padded), bits)])

@@ -18,7 +18,6 @@ from relayfab_model.spec.tree_builder import (
 
 TABLE_WRITE = data.StructLayout({"valid": 1, "address": ADDRESS_BITS, "data": DATA_BITS})
 DESCRIPTOR = data.StructLayout({name: field.bits for name, field in BATCH_FIELDS.items()})
-TOKEN_FLITS_BITS = wire.CHUNK.bits + wire.LENGTH.bits
 
 
 def ids_layout(slots: int) -> data.ArrayLayout:
@@ -65,20 +64,40 @@ def beat_stream(max_pairs: int) -> stream.Signature:
     return stream.Signature(data.StructLayout({"data": beat_bits(max_pairs), "kind": BEAT_BITS}))
 
 
-def packer_members(relay: RelayParameters) -> dict[str, wiring.Member]:
+def pairs_layout(relay: RelayParameters) -> data.StructLayout:
+    """A token's header, and the pairs that follow it in its first chunk."""
+    return data.StructLayout(
+        {
+            "header": relay.header.bits,
+            "pairs": relay.max_pairs * wire.PAIR_BITS,
+            "pair_flits": wire.LENGTH.bits,
+            "collect": 1,
+        }
+    )
+
+
+def planning_members(relay: RelayParameters) -> dict[str, wiring.Member]:
+    """Those of a packer that are its planner's."""
     flits = flit_stream(relay.flit_bits)
     return {
         **control_members(),
         "epoch": In(wire.EPOCH.bits),
         "dispatch_format": In(wire.FORMAT.bits),
-        "dispatch_flits": In(TOKEN_FLITS_BITS),
-        "result_flits": In(TOKEN_FLITS_BITS),
         "token": In(beat_stream(relay.max_pairs)),
-        "values": In(values_stream(relay.flit_bits)).array(relay.lanes),
-        "dispatch_in": Out(flits).array(relay.lanes),
-        "collect": Out(flits).array(relay.lanes),
         "loads_in": Out(flits),
         "loads_out": In(flits),
         "load_parent": Out(relay.degree),
         "load_children": Out(relay.degree),
+    }
+
+
+def striping_members(relay: RelayParameters) -> dict[str, wiring.Member]:
+    """The rest."""
+    flits = flit_stream(relay.flit_bits)
+    return {
+        "dispatch_flits": In(wire.TOKEN_FLITS_BITS),
+        "result_flits": In(wire.TOKEN_FLITS_BITS),
+        "values": In(values_stream(relay.flit_bits)).array(relay.lanes),
+        "dispatch_in": Out(flits).array(relay.lanes),
+        "collect": Out(flits).array(relay.lanes),
     }

@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,10 @@ _REST_CYCLES = 256
 class OpticalFabric(Fabric):
     """The drive lines reach the switches once a poll. Each group's hosts have their own memory."""
 
+    first_epoch = 0
+    has_tables = False
+    """Its nodes build their own trees, and so need tables before a batch."""
+
     def __init__(
         self,
         layout: Layout,
@@ -39,6 +44,7 @@ class OpticalFabric(Fabric):
         payloads: bool = True,
         stall: float = 0.0,
         seed: int = 0,
+        ocs: OcsParameters | None = None,
     ) -> None:
         self.plant = plant = layout.plant
         cables = layout.healthy.cables(parameters.flit_bits)
@@ -48,14 +54,14 @@ class OpticalFabric(Fabric):
         shortest = min(cable.latency_cycles for cable in cables)
         lookahead = self.clock.lookahead = min(self.clock.lookahead, shortest)
         self.poll_cycles = max(_SHORTEST_POLL_CYCLES, 1 << int(lookahead).bit_length() - 1)
-        self.ocs_parameters = OcsParameters(
+        self.ocs_parameters = ocs or OcsParameters(
             degree=parameters.degree, flit_bits=parameters.flit_bits, levels=max(1, plant.levels)
         )
         self._build_controllers()
         self.optics = Optics(plant, switch_cycles)
         self._failures: deque[tuple[int, Failure]] = deque()
         self._writes: dict[int, deque[tuple[int, TableEntry]]] = {}
-        self._shares = [(self._everyone, empty_memory())]
+        self._shares: list[tuple[NDArray[np.int64], Any]] = [(self._everyone, empty_memory())]
         self._watched: tuple[Probe, Callable[[], object]] | None = None
         self._resting: tuple[int, bytes] = (0, b"")
         self.cpu_seconds = 0.0
@@ -77,7 +83,7 @@ class OpticalFabric(Fabric):
         )
         for node in self._optical.at:
             build_controller(node.ocs.controller, self.ocs_parameters)
-        self.controllers = columns(self._optical.at)["ocs"]["controller"]
+        self.controllers = self._hardware = columns(self._optical.at)["ocs"]["controller"]
 
     def make_probe(self) -> Probe:
         return make_probe(len(self.nodes), self.parameters.ports, self.flit_words, optical=True)
@@ -129,13 +135,13 @@ class OpticalFabric(Fabric):
         while self._failures and self._failures[0][0] <= self.cycle:
             damage = self._failures.popleft()[1].damage
             self.optics.suffer(damage, self.cycle)
-            self.controllers["reset"][list(damage.dead_nodes)] = 1
+            self._hardware["reset"][list(damage.dead_nodes)] = 1
 
     def _drives(self) -> Drives:
         """A split's line is the OR of its block's nodes', so a dead node does not let it go."""
-        plant, current = self.plant, self.controllers["current"]
+        plant, current = self.plant, self._hardware["current"]
         split = np.zeros(plant.positions, np.int64)
-        np.bitwise_or.at(split, current["position"], self.controllers["drive_split"])
+        np.bitwise_or.at(split, current["position"], self._hardware["drive_split"])
         joined = (
             range(block * size, (block + 1) * size)
             for level, size in enumerate(plant.group_sizes[1:])
@@ -166,34 +172,37 @@ class OpticalFabric(Fabric):
                 del self._writes[node]
         probe, start = self._no_probe, self.cycle
         if self._watched:
-            probe = self._watched[0]
-            probe.raw[:] = 0
-            probe.controllers[:] = self.controllers
+            self._clear(probe := self._watched[0])
         for members, memory in self._shares:
             self.clock.cycle = start
             self._run(members, memory, probe, cycles, 1 << 62)
         if self._watched:
             self._watched[1]()
 
+    def _clear(self, probe: Probe) -> None:
+        probe.raw[:] = 0
+        probe.controllers[:] = self.controllers
+
     def skip_settling(self) -> None:
         """With no batch under way, a wait for the switches repeats itself, and can be skipped."""
-        states = self.controllers["state"]
+        controllers = self._hardware
+        states = controllers["state"]
         if states.tobytes() != self._resting[1]:
             self._resting = (self.cycle, states.tobytes())
-        settling = (states == SETTLE) & (self.controllers["current"]["settle"] == 1)
+        settling = (states == SETTLE) & (controllers["current"]["settle"] == 1)
         period = max(self.memories.calendars.shape[1], self.poll_cycles, _REST_CYCLES)
         moved = int(columns(self.nodes)["moved_cycle"].max())
         if (
             self._watched
-            or self._writes
+            or self.writing
             or self.controllers["change"]["valid"].any()
             or not settling.any()
             or not (settling | (states == RUN) | (states == OFF)).all()
             or self.cycle - max(self._resting[0], moved) < 2 * period
         ):
             return
-        left = (self.controllers["timeouts"]["settle"] - self.controllers["timer"])[settling]
+        left = (controllers["timeouts"]["settle"] - controllers["timer"])[settling]
         room = min([int(left.min()), *(cycle - self.cycle for cycle in self._events())])
         skipped = room // period * period
-        self.controllers["timer"][settling] += skipped
+        controllers["timer"][settling] += skipped
         self.clock.cycle += skipped

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.errors import Key, warn
+from relayfab_model.management.node_exchange import NodeExchange
 from relayfab_model.management.optical_fabric import OpticalFabric
 from relayfab_model.management.supervisor import Reconfiguration, Steps, Supervisor
 from relayfab_model.network.network import Network
@@ -29,7 +30,7 @@ class Work(NamedTuple):
 
 
 class Job(NamedTuple):
-    exchange: Exchange
+    exchange: Exchange | NodeExchange
     run_experts: Callable[[], None]
     keep_results: Callable[[int, int], None]
     """Takes the cycles of dispatch and of combine."""
@@ -78,6 +79,9 @@ class Schedule:
         fabric, layouts, failures = self._fabric, self._network.layouts, self._network.failures
         fabric.schedule(each for each in failures if each.cycle is None)
         self._together([self.supervisor.power_up()])
+        if fabric.has_tables:  # which count in no batch's time, nor in a failure's
+            groups = layouts[0].partition
+            self._together([self._set_up(self._job(each, 0).exchange, each) for each in groups])
         self.origin = fabric.cycle
         fabric.schedule(each for each in failures if each.cycle is not None)
         for number, layout in enumerate(layouts):
@@ -156,16 +160,27 @@ class Schedule:
             self._under_way -= 1
         stage.busy.discard(group)
 
-    def _attempt(self, stage: _Stage, group: range, done: int) -> Generator[None, None, Attempt]:
-        supervisor, work = self.supervisor, self._work
+    def _job(self, group: range, layer: int) -> Job:
+        supervisor = self.supervisor
         layout, topology = supervisor.layout, supervisor.topology(group)
         index, epoch = layout.partition.index(group), supervisor.epoch(group)
-        job = work.prepare(
-            done % work.layers, layout, topology, index, supervisor.node_map(group), epoch
-        )
-        exchange, start = job.exchange, self._now
-        self._fabric.attach(exchange.node_map, exchange.memory)
+        return self._work.prepare(layer, layout, topology, index, supervisor.node_map(group), epoch)
+
+    def _set_up(self, exchange: Exchange | NodeExchange, group: range) -> Steps:
+        if isinstance(exchange, Exchange):
+            self._fabric.attach(exchange.node_map, exchange.memory)
+            return
+        exchange.load_tables()
+        while not (exchange.is_ready or self.supervisor.troubled(group)):
+            yield
+
+    def _attempt(self, stage: _Stage, group: range, done: int) -> Generator[None, None, Attempt]:
+        supervisor, work = self.supervisor, self._work
+        nodes = supervisor.topology(group).groups[supervisor.layout.partition.index(group)]
+        job, epoch = self._job(group, done % work.layers), supervisor.epoch(group)
+        yield from self._set_up(exchange := job.exchange, group)
         figures: dict[str, int] = {}
+        start = self._now
         exchange.start_dispatch()
         whole = yield from self._phase(exchange, group)
         if whole:
@@ -179,7 +194,7 @@ class Schedule:
                 job.keep_results(figures["dispatch_cycles"], figures["combine_cycles"])
         return Attempt(
             stage=stage.number,
-            nodes=topology.groups[index],
+            nodes=nodes,
             layer=exchange.batch.layer,
             epoch=epoch,
             tokens=exchange.batch.tokens,
@@ -189,7 +204,9 @@ class Schedule:
             **(figures if whole else {}),
         )
 
-    def _phase(self, exchange: Exchange, group: range) -> Generator[None, None, bool]:
+    def _phase(
+        self, exchange: Exchange | NodeExchange, group: range
+    ) -> Generator[None, None, bool]:
         """False if a fault comes first."""
         while True:
             self.supervisor.set_busy(group, ~exchange.hosts_done)

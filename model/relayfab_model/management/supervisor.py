@@ -148,7 +148,8 @@ class Supervisor:
     def power_up(self) -> Steps:
         positions = range(self._plant.positions)
         yield from self._load_tables(positions)
-        self.request(positions, self.layout, 0, abort=True, settle=bool(self._plant.switches))
+        epoch = self._fabric.first_epoch
+        self.request(positions, self.layout, epoch, abort=True, settle=bool(self._plant.switches))
         yield from self._until_running(positions)
         for group in self.layout.partition:
             yield from self.mend(group)

@@ -9,7 +9,8 @@ from relayfab_model.optical.plant.layout import Layout
 from relayfab_model.optical.plant.light import as_driven, follow
 from relayfab_model.optical.plant.partition import evenly
 from relayfab_model.optical.plant.parts import Plant
-from relayfab_model.spec.optical import NO_SWITCH, OcsParameters, TableEntry
+from relayfab_model.spec import tree_builder
+from relayfab_model.spec.optical import ENTRY_WORDS, NO_SWITCH, OcsParameters, TableEntry
 from relayfab_model.spec.wiring import End
 
 FORMAT = "relayfab-ocs-tables"
@@ -44,6 +45,14 @@ def _steps(layout: Layout, end: End) -> Iterator[tuple[End, int]]:
 
         if stranger := follow(plant, end, with_one_stuck).far:
             yield stranger, switch
+
+
+def node_words(table: Table) -> Iterator[tuple[int, int]]:
+    """The same table, as writes to a whole node's."""
+    for index, entry in table:
+        bits = sum(value << ENTRY_WORDS[name].offset for name, value in entry._asdict().items())
+        for half, word in enumerate(divmod(bits, 1 << 32)[::-1]):
+            yield tree_builder.address(tree_builder.Table.OPTICAL, 2 * index + half), word
 
 
 def write_tables(path: Path, plant: Plant, parameters: OcsParameters) -> None:

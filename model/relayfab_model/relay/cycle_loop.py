@@ -49,7 +49,7 @@ class Clock(Record):
 
 
 @step
-def _stalled(clock: Clock, node: int, stream: int, ports: int, cycle: int) -> int:
+def stalled(clock: Clock, node: int, stream: int, ports: int, cycle: int) -> int:
     elapsed = cycle - clock.phase_start & 0x3FFF_FFFF
     mask = 0
     port = 0
@@ -65,15 +65,15 @@ def _stalled(clock: Clock, node: int, stream: int, ports: int, cycle: int) -> in
 @step
 def _draw_stalls(clock: Clock, node: Node, index: int, cycle: int) -> None:
     stalls, lanes, links = node.host.stalls, node.host.lanes, node.relay.link_ports
-    stalls.dispatch_in = _stalled(clock, index, 0, lanes, cycle)
-    stalls.dispatch_out = _stalled(clock, index, 1, lanes, cycle)
-    stalls.collect = _stalled(clock, index, 2, lanes, cycle)
-    stalls.request = _stalled(clock, index, 3, lanes, cycle)
-    stalls.reply = _stalled(clock, index, 4, lanes, cycle)
-    stalls.result = _stalled(clock, index, 5, lanes, cycle)
+    stalls.dispatch_in = stalled(clock, index, 0, lanes, cycle)
+    stalls.dispatch_out = stalled(clock, index, 1, lanes, cycle)
+    stalls.collect = stalled(clock, index, 2, lanes, cycle)
+    stalls.request = stalled(clock, index, 3, lanes, cycle)
+    stalls.reply = stalled(clock, index, 4, lanes, cycle)
+    stalls.result = stalled(clock, index, 5, lanes, cycle)
     if node.relay.summer.host:
-        stalls.loads = _stalled(clock, index, 7, 0b11, cycle)
-    node.relay.link_ready = links & ~_stalled(clock, index, 6, links, cycle)
+        stalls.loads = stalled(clock, index, 7, 0b11, cycle)
+    node.relay.link_ready = links & ~stalled(clock, index, 6, links, cycle)
 
 
 @hot
@@ -82,7 +82,7 @@ def _moving(bus: Bus) -> int:
 
 
 @hot
-def _anything_moves(relay: Relay) -> int:
+def anything_moves(relay: Relay) -> int:
     combiner = relay.combiner
     return (
         _moving(relay.multicast.into)
@@ -132,7 +132,7 @@ def _run_node(
         if probing:
             sample_ports(probe, index, relay, links, memories, ram, cycle)
         if awake:
-            if _anything_moves(relay):
+            if anything_moves(relay):
                 node.moved_cycle = cycle
                 carry_flits(links, relay, memories, ram, cycle)
             step_relay(relay, ram, cycle)

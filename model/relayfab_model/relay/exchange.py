@@ -52,6 +52,13 @@ def _ranges(first: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.array([first[:-1], first[1:]])
 
 
+def link_bounds(trees: Trees, topology: Topology, *flits: int) -> NDArray[np.int64]:
+    """[(dispatch, combine), arcs]: the cycles that each takes, at so many flits a token."""
+    loads = trees.phase_loads(topology.arcs) / topology.shares
+    cycles: NDArray[np.int64] = (np.array(flits)[:, None] * loads).astype(np.int64)
+    return cycles
+
+
 class Exchange:
     """A fabric can run one exchange after another; each takes the next `epoch`.
 
@@ -143,11 +150,8 @@ class Exchange:
 
     @property
     def bounds(self) -> NDArray[np.int64]:
-        """[(dispatch, combine), arcs]: the cycles that each takes to carry its payload flits."""
-        flits = [self.memory.down.token_flits, self.memory.up.token_flits]
-        loads = self.trees.phase_loads(self.topology.arcs) / self.topology.shares
-        cycles: NDArray[np.int64] = (np.array(flits)[:, None] * loads).astype(np.int64)
-        return cycles
+        flits = self.memory.down.token_flits, self.memory.up.token_flits
+        return link_bounds(self.trees, self.topology, *flits)
 
     def set_tokens(self, activations: NDArray[np.float32]) -> None:
         self.loaded.tokens[:] = self.down.format.encode(from_bf16(to_bf16(activations)))

@@ -156,10 +156,25 @@ def leave_cycle(
     controller.change.valid = controller.table.write = 0  # management's pulses last one cycle
     if controller.reset:
         reset_controller(controller)
+    flush_relay(optical, index, links, calendar, ram, len(ram.tables), flushing)
+
+
+@step
+def flush_relay(
+    optical: OpticalNodes,
+    index: int,
+    links: Links,
+    calendar: list[LinkFlits],
+    ram: Ram,
+    table_words: int,
+    flushing: int,
+) -> None:
+    """The relay's tables are the first `table_words`."""
+    node = optical.at[index]
     if flushing and not node.flushed:
         registers, words = optical.registers[index], len(optical.as_built)
         copy_words(registers, len(registers) - words, optical.as_built, 0, words)
-        for address in range(len(ram.tables)):
+        for address in range(table_words):
             ram.tables[address] = 0
         for slot in range(len(calendar)):
             forget(links, calendar, slot)

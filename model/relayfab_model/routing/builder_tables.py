@@ -20,6 +20,7 @@ from relayfab_model.spec import tree_builder as spec
 from relayfab_model.spec.tree_builder import BuilderParameters, Setting, Table
 from relayfab_model.topology.graph import Arcs, Topology
 from relayfab_model.workload.placement import Placement
+from relayfab_model.workload.trace import places_among_equals
 
 FORMAT = "relayfab-treebuilder-tables"
 FORMAT_VERSION = 2
@@ -41,19 +42,31 @@ def builder_tables(
     router: Router, placements: Sequence[Placement], parameters: BuilderParameters
 ) -> list[GroupTables]:
     """With these, each node builds the trees that `router` gives under `baton`."""
-    tables, summing = [], load_tree(router.topology)
-    groups = zip(router.groups, router.depth_limits, placements, strict=True)
-    for index, ((alone, members, _), depth_limit, placement) in enumerate(groups):
-        check_fit(alone, depth_limit, placement, parameters)
-        chart = router.chart(index)
-        holders = _holders(Placement(placement.expert, np.searchsorted(members, placement.node)))
-        shared = _writes(_links(chart, parameters.degree), _guesses(chart), _experts(holders))
-        own = {
-            node: _writes(_place(chart, holders, at), _summing(*(each[node] for each in summing)))
-            for at, node in enumerate(members.tolist())
-        }
-        tables.append(GroupTables(shared, own))
-    return tables
+    return [
+        group_tables(router, index, _alone(placement, group.members), parameters)
+        for index, (group, placement) in enumerate(zip(router.groups, placements, strict=True))
+    ]
+
+
+def _alone(placement: Placement, members: NDArray[np.int64]) -> Placement:
+    return Placement(placement.expert, np.searchsorted(members, placement.node))
+
+
+def group_tables(
+    router: Router, index: int, placement: Placement, parameters: BuilderParameters
+) -> GroupTables:
+    """The placement's nodes are numbered as the group is alone."""
+    alone, members, _ = router.groups[index]
+    check_fit(alone, router.depth_limits[index], placement, parameters)
+    chart, holders, summing = router.chart(index), _holders(placement), load_tree(alone)
+    shared = _writes(
+        _links(chart, parameters.degree), _guesses(chart), _experts(holders), _homes(placement)
+    )
+    own = {
+        node: _writes(_place(chart, holders, at), _summing(*(each[at] for each in summing)))
+        for at, node in enumerate(members.tolist())
+    }
+    return GroupTables(shared, own)
 
 
 def node_writes(tables: Sequence[GroupTables], node: int) -> Writes:
@@ -149,6 +162,13 @@ def _experts(holders: NDArray[np.int64]) -> _Rows:
     for row, (_, node, replica) in enumerate(holders.tolist()):
         yield Table.HOLDER, row, node | replica << spec.HOLDER_REPLICA.offset
     yield Table.SETTING, Setting.EXPERTS, len(counts)
+
+
+def _homes(placement: Placement) -> _Rows:
+    """For a node's DMA. A node's replicas are numbered in their order."""
+    experts = places_among_equals(placement.node)
+    for replica, home in enumerate(placement.node | experts << spec.HOME_EXPERT.offset):
+        yield Table.HOME, replica, home
 
 
 def _place(chart: Chart, holders: NDArray[np.int64], source: int) -> _Rows:

@@ -2,19 +2,21 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from relayfab_model.io import units
+from relayfab_model.management.node_exchange import NodeExchange
 from relayfab_model.relay.exchange import Exchange
 from relayfab_model.relay.observer import Observer
 from relayfab_model.simulation.result import GroupCycles
 from relayfab_model.simulation.settings import ExpertSettings, SimulationSettings
 from relayfab_model.system.experts import expert_seconds
 from relayfab_model.system.roofline import Roofline
+
+Timed = Exchange | NodeExchange
 
 
 class _Figures(NamedTuple):
@@ -68,7 +70,7 @@ class Ledger:
         return self._output[np.repeat(kept, np.diff(self._first_rows))]
 
     def add_group(
-        self, layer: int, key: Hashable, exchange: Exchange, group: int, dispatch: int, combine: int
+        self, layer: int, key: Hashable, exchange: Timed, group: int, dispatch: int, combine: int
     ) -> None:
         """`group` is its index in the exchange's topology."""
         topology, batch = exchange.topology, exchange.batch
@@ -103,15 +105,22 @@ class Ledger:
         """The latencies and sums of these rows of a layer, or with None, of all the layers."""
         self._latencies[layer, key] = exchange.latencies()
         if self._output is not None:
-            sums = exchange.output(observer.take_results(exchange))
-            own = slice(None) if layer is None else slice(*self._first_rows[layer : layer + 2])
-            self._output[own][rows] = sums
+            self.add_sums(layer, exchange.output(observer.take_results(exchange)), rows)
+
+    def add_sums(
+        self, layer: int | None, sums: NDArray[np.float32], rows: NDArray[np.int64] | slice
+    ) -> None:
+        assert self._output is not None
+        own = slice(None) if layer is None else slice(*self._first_rows[layer : layer + 2])
+        self._output[own][rows] = sums
 
     def keep_only(self, keys: Sequence[Hashable]) -> None:
         """Forget the groups of earlier partitions."""
-        self._latencies = {key: self._latencies[key] for key in product(self._layers, keys)}
+        self._latencies = {key: each for key, each in self._latencies.items() if key[1] in keys}
 
     def latencies(self) -> dict[str, NDArray[np.int32]]:
+        if not self._latencies:  # whole nodes do not time their tokens
+            return {}
         dispatch, combine = np.concatenate(list(self._latencies.values()), axis=1)
         return {"dispatch": dispatch, "combine": combine}
 

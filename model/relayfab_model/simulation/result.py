@@ -88,6 +88,8 @@ class SimulationResult:
     """Of both phases, without routing, compiling or the experts."""
     output: NDArray[np.float32] | None
     """[tokens, hidden], each layer's after the last's. None when only timing was simulated."""
+    unit: str = "relay"
+    """With `node`, a phase lasts from its doorbell to its completion, and has no latencies."""
     groups: tuple[GroupCycles, ...] = ()
     damage: DamageReport | None = None
     timeline: Timeline | None = None

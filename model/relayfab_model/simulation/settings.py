@@ -8,7 +8,9 @@ from relayfab_model.io import units
 from relayfab_model.network.settings import ChangeSettings, NetworkSettings
 from relayfab_model.relay.settings import FormatSettings, HostSettings, PresetRelaySettings
 from relayfab_model.routing.settings import PolicySettings
-from relayfab_model.settings import File, Settings, Use, setting
+from relayfab_model.settings import File, Settings, Use, like, setting
+from relayfab_model.spec.node import NodeSettings
+from relayfab_model.spec.tree_builder import BuilderSettings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -73,7 +75,32 @@ def _one_function(given: object) -> None:
         raise InputError("it must be one function, whose first argument is the expert's id")
 
 
-class SimulationSettings(TimingSettings):
+class WholeNodeSettings(NodeSettings):
+    """Whole nodes"""
+
+    unit: str = setting(
+        "relay",
+        "node adds to each relay its tree builder, optical controller, link adapters and DMA.",
+        choices=("relay", "node"),
+    )
+    host_latency: str = setting(
+        "200ns", "From a node's read or write to its answer. An assumption.", check=units.latency_ns
+    )
+    max_tokens: int | None = like(BuilderSettings, "max_tokens", default=None, shown="the batch's")
+    builder_stages: int = like(BuilderSettings, "builder_stages")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        given = self.given.keys() & WholeNodeSettings.declared().keys() - {"unit"}
+        if given and not self.has_whole_nodes:
+            raise InputError(Key(min(given)), " needs ", Key("unit", "node"))
+
+    @property
+    def has_whole_nodes(self) -> bool:
+        return self.unit == "node"
+
+
+class SimulationSettings(TimingSettings, WholeNodeSettings):
     """The tokens"""
 
     timing_only: bool = setting(False, "Carry no values. No cycle changes.")
@@ -101,6 +128,8 @@ class SimulationSettings(TimingSettings):
         super().__post_init__()
         if self.timing_only:
             self._refuse_values("activations", "gradients", "expert", "expert_backward")
+        if self.has_whole_nodes and self.runs_backward:
+            raise InputError(Key("unit", "node"), " runs no backward pass")
         if self.overlap and self.runs_backward:
             raise InputError(Key("overlap", True), " runs no backward pass")
         if self.runs_backward and (self.expert is None) != (self.expert_backward is None):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,10 +39,11 @@ from relayfab_model.routing.trees import Trees
 from relayfab_model.simulation.activations import Activations
 from relayfab_model.simulation.backward import Backward
 from relayfab_model.simulation.footprint import check_asked, check_footprint
-from relayfab_model.simulation.ledger import Ledger
+from relayfab_model.simulation.ledger import Ledger, Timed
 from relayfab_model.simulation.overlap import check_overlap, expert_times, shares_of
 from relayfab_model.simulation.result import Overlap, SimulationResult, Timeline
 from relayfab_model.simulation.settings import SimulationSettings
+from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.topology.graph import Topology
 from relayfab_model.topology.settings import AnyTopology
 from relayfab_model.workload.batch import Batch
@@ -52,6 +53,23 @@ from relayfab_model.workload.workload import Batches, batches_of
 
 DEFAULT_SETTINGS = SimulationSettings()
 _NEEDS_A_STILL_FABRIC = " needs a fabric with no regrouping, bad switch or @CYCLE"
+
+
+class Share(NamedTuple):
+    """One group's part of a layer, routed. Its nodes are numbered as the group is alone."""
+
+    layer: int
+    block: range
+    members: tuple[int, ...]
+    router: Router
+    group: int
+    rows: NDArray[np.int64]
+    batch: Batch
+    trees: Trees
+
+    @property
+    def topology(self) -> Topology:
+        return self.router.groups[self.group].topology
 
 
 class Simulation:
@@ -78,12 +96,13 @@ class Simulation:
         self.policy = policy_of(settings.policy)
         check_asked(workload, network.healthy.accelerators, settings)
         self.batches = batches = batches_of(workload, network.healthy, settings.seed, progress)
-        self.parameters = relay = relay_for(
+        relay = relay_for(
             _topologies(network),
             settings,
             self.policy.plans_in_rounds or (settings.overlap and len(batches) > TAGS),
             max_pairs=batches.top_k,
         )
+        self.parameters = relay = self._fitted(relay)
         if settings.overlap:
             check_overlap(relay, len(batches))
         self.activations = Activations(
@@ -106,7 +125,15 @@ class Simulation:
         )
         self._migration, self._epochs = ExpertMigration(network.homes), itertools.count()
         self._origin_cycle, self._rounds = 0, 1
+        self._members: dict[range, tuple[int, ...]] = {}
         self._dispatched: tuple[int, NDArray[np.int64]]
+
+    def _fitted(self, relay: RelayParameters) -> RelayParameters:
+        return relay
+
+    @property
+    def _switch_cycles(self) -> int:
+        return max(1, round(units.latency_ns(self.settings.switch_time) / self.cycle_ns))
 
     def _router(self, topology: Topology, healthy: Topology) -> Router:
         router = router_for(topology, healthy, self.settings, self._progress, self.hidden)
@@ -119,7 +146,7 @@ class Simulation:
         options: dict[str, Any] = {"stall": settings.stall, "seed": settings.seed}
         options["payloads"] = payloads
         if network.needs_controllers:
-            cycles = max(1, round(units.latency_ns(settings.switch_time) / self.cycle_ns))
+            cycles = self._switch_cycles
             return OpticalFabric(network.layouts[0], relay, switch_cycles=cycles, **options)
         cables = network.topology.cables(relay.flit_bits)
         return Fabric(network.topology.nodes, cables, relay, **options)
@@ -279,8 +306,10 @@ class Simulation:
             self.ledger.add_groups(index, exchange, dispatch, exchange.phase_cycles)
 
     def _run_supervised(self, fabric: OpticalFabric, observer: Observer) -> SimulationResult:
-        members: dict[range, tuple[int, ...]] = {}
-        work = Work(len(self.batches), self.window, partial(self._job, observer, members))
+        def prepare(layer: int, layout: Layout, topology: Topology, index: int, *at: Any) -> Job:
+            return self._job(observer, self.share(layer, layout, topology, index), *at)
+
+        work = Work(len(self.batches), self.window, prepare)
         schedule = Schedule(fabric, self.network, work, self._progress)
         self._progress(COMPILING, 0, 0)
         fabric.compile()
@@ -288,7 +317,7 @@ class Simulation:
         supervisor, self._origin_cycle = schedule.supervisor, schedule.origin
         self.ledger.keep_only(supervisor.layout.partition)
         return self._result(
-            {block: members[block] for block in supervisor.layout.partition},
+            {block: self._members[block] for block in supervisor.layout.partition},
             flit_hops=fabric.flit_hops,
             cpu_seconds=fabric.cpu_seconds,
             damage=damage_report(
@@ -303,35 +332,37 @@ class Simulation:
             ),
         )
 
-    def _job(
-        self,
-        observer: Observer,
-        members: dict[range, tuple[int, ...]],
-        layer: int,
-        layout: Layout,
-        topology: Topology,
-        index: int,
-        node_map: NDArray[np.int64],
-        epoch: int,
-    ) -> Job:
-        """Routes one group's share of a layer on what the supervisor knows is left."""
+    def share(self, layer: int, layout: Layout, topology: Topology, index: int) -> Share:
+        """On what the supervisor knows is left of the layout."""
         router = self._router(topology, layout.healthy)
         router.depth_limits[index] = min(router.depth_limits[index], self.parameters.depth_limit)
-        group, laid_out = router.groups[index], self.batches.batch(layer, layout.healthy)
+        laid_out = self.batches.batch(layer, layout.healthy)
         whole = self._migration.apply(laid_out, layout.healthy, topology)
-        rows, batch = whole.within(index, group.members)
-        trees, block = router.route_group(index, batch, self.policy), layout.partition[index]
-        exchange = self._exchange(group.topology, batch, trees, epoch=epoch, node_map=node_map)
+        rows, batch = whole.within(index, router.groups[index].members)
+        trees = router.route_group(index, batch, self.policy)
+        self._rounds = max(self._rounds, *trees.rounds)
+        block, members = layout.partition[index], topology.groups[index]
+        return Share(layer, block, members, router, index, rows, batch, trees)
+
+    def _keep_figures(self, share: Share, exchange: Timed, *cycles: int) -> None:
+        self._members[share.block] = share.members
+        self.ledger.add_group(share.layer, share.block, exchange, 0, *cycles)
+
+    def _job(
+        self, observer: Observer, share: Share, node_map: NDArray[np.int64], epoch: int
+    ) -> Job:
+        exchange = self._exchange(
+            share.topology, share.batch, share.trees, epoch=epoch, node_map=node_map
+        )
         observer.forget(exchange)
 
         def keep_results(dispatch_cycles: int, combine_cycles: int) -> None:
-            members[block] = topology.groups[index]
-            self.ledger.add_group(layer, block, exchange, 0, dispatch_cycles, combine_cycles)
-            self.ledger.add_tokens(layer, block, exchange, observer, rows)
+            self._keep_figures(share, exchange, dispatch_cycles, combine_cycles)
+            self.ledger.add_tokens(share.layer, share.block, exchange, observer, share.rows)
 
         if not self.fabric.payloads:
             return Job(exchange, lambda: None, keep_results)
-        exchange.set_tokens(self.activations.of_layer(layer)[rows])
+        exchange.set_tokens(self.activations.of_layer(share.layer)[share.rows])
         return Job(exchange, lambda: exchange.run_experts(self.expert), keep_results)
 
     def _result(self, groups: dict[Any, tuple[int, ...]], **rest: Any) -> SimulationResult:

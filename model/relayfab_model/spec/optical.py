@@ -60,6 +60,16 @@ class TableEntry(NamedTuple):
     more: int
 
 
+ENTRY_WORDS = {
+    "logical": Field(0, PORT_BITS),
+    "port": Field(8, PORT_BITS),
+    "position": Field(16, POSITION_BITS),
+    "more": Field(28, 1),
+    "switch": Field(32, SWITCH_BITS),
+}
+"""An entry as a node takes it, in two words. The second completes the write."""
+
+
 def address_bits(count: int) -> int:
     return max(1, (count - 1).bit_length())
 

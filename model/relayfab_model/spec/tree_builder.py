@@ -35,6 +35,10 @@ class Table(IntEnum):
     DEPTH_CAP = 5
     EXPERT = 6
     HOLDER = 7
+    HOME = 8
+    """A node's DMA keeps this one: by replica, its node and its number among that node's."""
+    OPTICAL = 9
+    """A node's optical controller keeps this one: two words for each entry of its table."""
 
 
 class Setting(IntEnum):
@@ -61,6 +65,7 @@ EXPERT_FIRST = Field(16, 16)
 """Its first row of `Table.HOLDER`."""
 HOLDER_NODE = Field(0, LINK_END.bits)
 HOLDER_REPLICA = Field(16, wire.PAIR_EXPERT.bits)
+HOME_NODE, HOME_EXPERT = Field(0, LINK_END.bits), Field(8, 8)
 
 BATCH_FIELDS = {
     "tokens": Field(0, 24),

@@ -32,6 +32,8 @@ FIXED_BITS = 100
 BATCH = Field(83, 1)
 """The top bit of TOKEN: it tells apart two batches that are in flight together."""
 
+TOKEN_FLITS_BITS = CHUNK.bits + LENGTH.bits
+
 HEADER_FIELDS = {
     "epoch": EPOCH,
     "cell": CELL,

@@ -20,6 +20,8 @@ def show_simulations(results: Sequence[SimulationResult]) -> None:
     first = results[0]
     print(f"{size_of(first)} of {first.hidden:,} values")
     _show_relay(first)
+    if first.unit == "node":
+        print("whole nodes: cycles are from doorbell to completion, and bounds at the raw rate")
     if (rounds := max(result.rounds for result in results)) > 1:
         print(f"dispatch includes the sums of loads between {rounds} rounds of planning")
     if first.overlap:
@@ -81,7 +83,8 @@ def _show_block(result: SimulationResult) -> None:
         f"{phase} {each['p50']:,} and {each['p99']:,}"
         for phase, each in result.latency_cycles.items()
     )
-    print(f"a token's latency in cycles, median and 99th percentile: {', '.join(latencies)}")
+    if result.latency_cycles:
+        print(f"a token's latency in cycles, median and 99th percentile: {', '.join(latencies)}")
     if back := result.backward:
         print(
             f"backward: dispatch {back.dispatch_cycles:,} cycles, combine {back.combine_cycles:,}"

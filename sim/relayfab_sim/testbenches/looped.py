@@ -5,9 +5,9 @@ No cycle of theirs is fixed, so there are no vectors: each line is looped back, 
 
 from string import Template
 
-from relayfab_hw.axi.register_map import RegisterMap
 from relayfab_hw.unit import Unit
 from relayfab_model.spec.link import LinkParameters
+from relayfab_model.spec.register_map import RegisterMap
 from relayfab_sim.testbenches.replay import FAIL_TASK, declared_ports
 
 _TIMED_CYCLES = 400

@@ -2,6 +2,7 @@
 
 from amaranth import Cat, Const, Value
 
+from relayfab_hw.logic import select
 from relayfab_model.spec import wire
 
 
@@ -17,6 +18,12 @@ def fixed_fields(header: Value, **changed: Value | int) -> Value:
         else get(header, field)
         for name, field in wire.HEADER_FIELDS.items()
     )
+
+
+def pair_flits_of(pairs: Value, max_pairs: int, flit_bits: int) -> Value:
+    """The flits that so many pairs fill."""
+    counts = range(max_pairs + 1)
+    return select(pairs, [Const(wire.flits_for(n * wire.PAIR_BITS, flit_bits)) for n in counts])
 
 
 def header_extent(entries: Value, shape: wire.HeaderShape) -> Value:

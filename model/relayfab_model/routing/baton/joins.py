@@ -103,7 +103,7 @@ def _survey_holder(chart: Chart, grower: Grower, slot: int, goal: int) -> None:
         grower.touches[beside] |= touch
     guesses = chart.guesses[goal]
     for node in range(len(to_go)):
-        guess = np.int32(cheapest + (guesses[node] << prices.GUESS_SHIFT))
+        guess = np.int32(cheapest + (np.int32(guesses[node]) << prices.GUESS_SHIFT))
         to_go[node] = min(to_go[node], guess if guesses[node] else np.int32(_UNREACHED))
     to_go[goal] = 0
     grower.holds[goal] |= 1 << slot

@@ -1,0 +1,216 @@
+"""The DMA: its masters, which outlast a reset of the rest, and the units that use them."""
+
+from typing import Any
+
+from amaranth import Module, Mux, Value
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out
+
+from relayfab_hw.axi.full import axi4
+from relayfab_hw.dma.batches import Batches
+from relayfab_hw.dma.census import Census
+from relayfab_hw.dma.collector import Collector
+from relayfab_hw.dma.completions import Completions
+from relayfab_hw.dma.faults import Faults, fault_members
+from relayfab_hw.dma.fetcher import Fetcher
+from relayfab_hw.dma.lane.lane import Lane
+from relayfab_hw.dma.layouts import PLACE, TAGS
+from relayfab_hw.dma.masters.reader import Reader
+from relayfab_hw.dma.masters.writer import Writer
+from relayfab_hw.dma.peak import Peak
+from relayfab_hw.dma.queue import give
+from relayfab_hw.dma.row_lists import RowLists
+from relayfab_hw.dma.sender import Sender
+from relayfab_hw.dma.submissions import Submissions
+from relayfab_hw.logic import select
+from relayfab_hw.relay.parts.bus import flit_stream
+from relayfab_hw.routing.planner import sharing_members
+from relayfab_hw.routing.ports import TABLE_WRITE, beat_stream
+from relayfab_hw.unit import Unit, expose, join
+from relayfab_model.spec import dma, wire
+from relayfab_model.spec.dma import Client, DmaShape, Written
+
+Master = tuple[Reader, Writer]
+
+
+def master_members(shape: DmaShape) -> dict[str, wiring.Member]:
+    bits = shape.dma.address_bits
+    return {
+        "m_axi_control": Out(axi4(bits, dma.WORD_BITS)),
+        "m_axi": Out(axi4(bits, shape.relay.flit_bits)).array(shape.relay.lanes),
+    }
+
+
+class Dma(Unit):
+    """Unless it is `active`, all but its masters are held in reset."""
+
+    def __init__(self, shape: DmaShape) -> None:
+        self._shape, relay = shape, shape.relay
+        flits = flit_stream(relay.flit_bits)
+        super().__init__(
+            {
+                **master_members(shape),
+                **fault_members(shape),
+                **{name: In(shape.word_address_bits) for name in ("ring", "completions")},
+                "ring_mask": In(dma.COUNT_BITS - 1),
+                "submitted": In(dma.COUNT_BITS),
+                **{name: Out(dma.COUNT_BITS) for name in ("taken", "completed")},
+                "busy": Out(1),
+                "table": In(TABLE_WRITE),
+                "place": In(PLACE),
+                "epoch": In(wire.EPOCH.bits),
+                "dispatch_format": Out(wire.FORMAT.bits),
+                "token": Out(beat_stream(relay.max_pairs)),
+                "planner_idle": In(1),
+                **{name: member.flip() for name, member in sharing_members(relay).items()},
+                **{name: Out(flits).array(relay.lanes) for name in wire.HOST_INPUTS},
+                **{name: In(flits).array(relay.lanes) for name in wire.HOST_OUTPUTS},
+            }
+        )
+
+    def _add(self, m: Module, name: str, unit: Any, *exposed: str) -> Any:
+        m.submodules[name] = unit
+        unit.also_reset_by(~self.active)
+        expose(m, self, unit, exposed)
+        return unit
+
+    def build(self, m: Module) -> None:
+        shape = self._shape
+        ring = self._add(
+            m, "submissions", Submissions(shape), "ring", "ring_mask", "submitted", "taken"
+        )
+        batches = self._add(m, "batches", Batches(shape), "busy")
+        events = self._add(m, "events", Completions(shape), "completed")
+        fetcher = self._add(m, "fetcher", Fetcher(shape), "token")
+        census = self._add(
+            m, "census", Census(shape), "table", "place", "chosen", "lent", "vector", "sum"
+        )
+        peak = self._add(m, "peak", Peak(shape), "place", "sum")
+        lists = self._add(m, "lists", RowLists(shape))
+        sender = self._add(m, "sender", Sender(shape), "planned")
+        collector = self._add(m, "collector", Collector(shape), "place", "epoch")
+        faults = m.submodules.faults = Faults(shape)
+        expose(m, self, faults, list(fault_members(shape)))
+        wiring.connect(m, batches.event, events.event)
+        for sink, source, names in (
+            (ring, batches, ["batch", "next_tag", "can_dispatch"]),
+            (batches, ring, ["descriptor", "given"]),
+            (batches, census, ["counted", "expected", "fenced"]),
+            (batches, lists, ["listed", "listed_row", "closed"]),
+            (batches, collector, ["summed"]),
+            (events, peak, ["peak"]),
+            (fetcher, batches, ["start", "dispatch"]),
+            (census, batches, ["start", "fencing"]),
+            (peak, batches, ["start"]),
+            (peak, census, ["lent"]),
+            (lists, batches, ["start", "closing", "dispatch"]),
+            (sender, batches, ["start", "dispatch"]),
+            (collector, sender, ["kept"]),
+            (collector, batches, ["batch"]),
+            (faults, ring, ["flaw", "taken"]),
+            (faults, lists, ["full"]),
+        ):
+            join(m, sink, source, names)
+        m.d.comb += [
+            events.ring.eq(self.completions),
+            self.dispatch_format.eq(batches.dispatch.format),
+            census.planned_all.eq(fetcher.fed & self.planner_idle),
+            lists.experts.eq(
+                select(batches.dispatch.tag, [each.experts for each in batches.batch])
+            ),
+        ]
+        self._control(m, faults, ring, fetcher, lists, events)
+        for index in range(shape.relay.lanes):
+            self._lane(m, index, faults, batches, lists, sender, collector)
+
+    def _master(self, m: Module, name: str, port: Any, report: data.View, **sizes: int) -> Master:
+        common = {"address_bits": self._shape.dma.address_bits, "data_bits": len(port.rdata)}
+        reader = Reader(**common, clients=sizes["clients"], outstanding=self._shape.dma.outstanding)
+        writer = Writer(**common, buffer=sizes["buffer"], outstanding=sizes["writes"])
+        m.submodules[f"{name}_reader"], m.submodules[f"{name}_writer"] = reader, writer
+        shift = len(port.araddr) - len(reader.failed_at)
+        for half in (reader, writer):
+            own = [name for name in half.signature.members if name in port.signature.members]
+            expose(m, port, half, own)
+            m.d.comb += half.abort.eq(~self.active)
+        m.d.comb += [
+            report.quiet.eq(reader.quiet & writer.quiet),
+            report.read_error.eq(reader.failed),
+            report.write_error.eq(writer.failed),
+            report.address.eq(Mux(reader.failed, reader.failed_at, writer.failed_at) << shift),
+        ]
+        return reader, writer
+
+    def _control(
+        self,
+        m: Module,
+        faults: Faults,
+        ring: Submissions,
+        fetcher: Fetcher,
+        lists: RowLists,
+        events: Completions,
+    ) -> None:
+        sizes = {
+            "clients": 2,
+            "buffer": dma.WRITE_BUFFER_WORDS,
+            "writes": self._shape.control_writes,
+        }
+        reader, writer = self._master(m, "control", self.m_axi_control, faults.report[-1], **sizes)
+        m.d.comb += reader.beat.ready.eq(1)
+        for mark, unit in enumerate((ring, fetcher)):
+            wiring.connect(m, unit.read, reader.command[mark])
+            m.d.comb += unit.word.valid.eq(reader.beat.valid & (reader.beat.p.mark == mark))
+            m.d.comb += unit.word.p.data.eq(reader.beat.p.data)
+        free: Value = writer.command[0].ready & writer.beat.ready
+        for mark, user in enumerate((lists, events)):
+            m.d.comb += user.write.ready.eq(free)
+            m.d.comb += user.done.eq(writer.done & (writer.done_mark == mark))
+            with m.If(user.write.valid):
+                give(m, writer.command[0], address=user.write.p.address, beats=1, mark=mark)
+                give(m, writer.beat, data=user.write.p.word)
+            free = free & ~user.write.valid
+
+    def _lane(
+        self,
+        m: Module,
+        index: int,
+        faults: Faults,
+        batches: Batches,
+        lists: RowLists,
+        sender: Sender,
+        collector: Collector,
+    ) -> None:
+        shape, report = self._shape, faults.report[index]
+        sizes = {
+            "clients": len(Client),
+            "buffer": dma.WRITE_BUFFER_FLITS,
+            "writes": shape.dma.outstanding,
+        }
+        reader, writer = self._master(m, f"lane_{index}", self.m_axi[index], report, **sizes)
+        lane = self._add(m, f"lane_{index}", Lane(shape), "table", "place")
+        join(m, lane, batches, ["dispatch", "batch", "posting", "receiving"])
+        join(m, lane, lists, ["index"])
+        for name in (*wire.HOST_INPUTS, *wire.HOST_OUTPUTS):
+            wiring.connect(m, getattr(lane, name), wiring.flipped(getattr(self, name)[index]))
+        for source, sink in (
+            *zip(lane.read, reader.command, strict=True),
+            (reader.beat, lane.fetched),
+            (lane.write, writer.command[0]),
+            (lane.beat, writer.beat),
+            (lane.ask, lists.ask[index]),
+            (sender.send[index], lane.send),
+            (collector.collect[index], lane.collect_token),
+            *([] if index else [(collector.blank, lane.blank)]),
+        ):
+            wiring.connect(m, source, sink)
+        m.d.comb += [
+            lane.answered.eq(lists.answered[index]),
+            report.stray_packet.eq(lane.stray_packet),
+            report.stray_expert.eq(lane.stray_expert),
+            batches.delivered[index].eq(writer.done & (writer.done_mark == Written.DELIVERY)),
+        ]
+        for tag in range(TAGS):
+            m.d.comb += [
+                batches.replied[tag][index].eq(lane.replied[tag]),
+                collector.written[tag][index].eq(writer.done & (writer.done_mark == tag)),
+            ]
