@@ -17,7 +17,7 @@ UNITS = {
     "ocs": {"degree": 4, "flit_bits": 64},
     "link": FPGA,
     "treebuilder": FPGA | SMALL_BUILDER,
-    "node": FPGA | {"nodes": 16},
+    "node": FPGA | {"nodes": 8, "experts": 64, "max_tokens": 256},
 }
 
 
@@ -29,7 +29,7 @@ def clocks() -> None:
     heading("Unit", "LUTs", "Flip-flops", "Block RAMs", "MHz")
     placed = [(unit, UNITS[unit]) for unit in reversed(UNITS)]
     for unit, options in (*placed, ("reducer", {})):
-        found = relayfab.synth(unit, place=unit not in ("node", "relay"), **options)
+        found = relayfab.synth(unit, place=unit != "node", **options)
         name = f"`{unit}{' --preset fpga' if 'preset' in options else ''}`"
         row([name, *counts(found.luts, found.flip_flops, found.block_rams, found.fmax_mhz)])
 

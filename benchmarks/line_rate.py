@@ -176,13 +176,21 @@ def windows(_: list[Traffic]) -> None:
 
 
 def fpga(traffics: list[Traffic]) -> None:
-    heading("Relay", "Traffic", "Dispatch, %", "Combine, %")
-    larger = {"lanes": 5, "reducers": 7, "cells": 40}
-    for traffic, options in ((UNIFORM, {}), (traffics[-1], {}), (UNIFORM, larger)):
-        flags = "".join(f" --{name} {value}" for name, value in options.items())
-        options |= {"preset": "fpga", "hidden": HIDDEN, "timing_only": True}
-        result = relayfab.simulate(workload(traffic, 256), "expander:16,degree=4", **options)
-        row([f"`--preset fpga{flags}`", named(traffic), *by_phase(result)])
+    """A trace gets room for 8 pairs, so that any can run. Room that is unused costs no cycle."""
+    heading("Further flags", "Traffic", "Dispatch, %", "Combine, %", "Dispatch, ms", "Combine, ms")
+    top_four = relayfab.Workload("uniform", experts=64, top_k=4, tokens_per_node=256)
+    changes = ({"reducers": 4}, {"lanes": 2}, {"depth_limit": 4, "cells": 44})
+    runs = [(traffic, {}) for traffic in traffics] + [(UNIFORM, each) for each in changes]
+    for traffic, change in runs:
+        options = change | {"preset": "fpga", "hidden": HIDDEN, "timing_only": True, "seed": SEED}
+        if traffic != UNIFORM:
+            options["max_pairs"] = 8
+        tokens = top_four if traffic == UNIFORM else workload(traffic, 256)
+        result = relayfab.simulate(tokens, "expander:8,degree=3", **options)
+        flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in change.items())
+        cycles = (result.dispatch_cycles, result.combine_cycles)
+        times = [f"{each * result.cycle_ns / 1e6:.1f}" for each in cycles]
+        row([f"`{flags}`" if flags else "None", named(traffic), *by_phase(result), *times])
 
 
 if __name__ == "__main__":

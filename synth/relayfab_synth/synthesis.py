@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from relayfab_model.errors import CheckError
+from relayfab_synth.netlist import REGISTER
 
 SOURCE, NETLIST = "design.v", "netlist.json"
 FILES = (SOURCE, NETLIST, "yosys.log", "area.json", "memories.txt")
@@ -17,16 +18,34 @@ FILES = (SOURCE, NETLIST, "yosys.log", "area.json", "memories.txt")
 
 _WIRE_PS = 900
 """What the mapper expects of a wire. Its own 300 suits a small design, and leaves ours too deep."""
+_SOFT_ADDER_BITS = 6
+"""So short a carry chain is slower than LUTs, and hides its logic from the mapper."""
+_LEAST_RESET_LOADS = 12
+"""A tile's flip-flops share one reset, so a reset of a few scatters their neighbours."""
 
-# A module that keeps its hierarchy is mapped once, however often it is used. For a clock rate only
-# the adder does, since a boundary costs a level of logic.
+_MAP = f"&st; &synch2 -K 6; &if -W {_WIRE_PS} -v; &mfs"
+_MAPPING = f"&sweep; {_MAP}; &st; &sopb; {_MAP}"
+"""Every path may grow as deep as the deepest. ABC's default leaves that one a LUT deeper."""
+_SYNTH_ECP5 = "synth_ecp5 -top {top} -nowidelut -run"
+_FLIP_FLOPS = "-cell $_DFF_?_ 01 -cell $_DFFE_??_ 01 " + " ".join(
+    f"-cell $_{kind}_ r" for kind in ("DFF_?P?", "DFFE_?P??", "SDFF_?P?", "SDFFE_?P??")
+)
+_ECP5 = (
+    f"{_SYNTH_ECP5} :coarse; proc; setattr -set {REGISTER} 1 t:$*dff %x:+[Q] w:* %i",
+    # A wrapper's contract lets a read that meets a write give anything, as a block RAM's does.
+    "setattr -set no_rw_check 1 {top}_ram_*/m:*",
+    f"{_SYNTH_ECP5} coarse:map_gates -cmp2softlogic",
+    f"techmap -map +/techmap.v t:$alu r:Y_WIDTH<={_SOFT_ADDER_BITS} %i",
+    f"{_SYNTH_ECP5} map_gates:map_ffs",
+    f"dfflegalize -minsrst {_LEAST_RESET_LOADS} -mince 2 {_FLIP_FLOPS}",
+    f"{_SYNTH_ECP5} map_ffs:map_luts",
+    f"abc9 -maxlut 4 -script +{_MAPPING.replace('; ', ';').replace(' ', ',')}",
+    f"{_SYNTH_ECP5} map_cells:check",
+    f"opt_clean; blackbox =A:whitebox; write_json {NETLIST}",
+)
 _GENERIC = "synth -top {top} -run :fine; memory -nomap; opt -full; techmap; opt -fast"
 _SCRIPTS = {
-    "ecp5": f"scratchpad -set abc9.W {_WIRE_PS}; "
-    "setattr -mod -set keep_hierarchy 1 *_adder; "
-    "synth_ecp5 -top {top} -nowidelut -run :check; "
-    "setattr -mod -unset keep_hierarchy; flatten; opt_clean -purge; "
-    f"blackbox =A:whitebox; write_json {NETLIST}",
+    "ecp5": "; ".join(_ECP5),
     "xilinx": "synth_xilinx -top {top} -family xc7 -noiopad -noclkbuf -run :check; flatten",
     "gates": f"{_GENERIC}; dffunmap; abc -g simple -script +strash;dc2;amap ; flatten",
 }

@@ -4,22 +4,29 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from relayfab_model.errors import CheckError
+from relayfab_synth.harness import limit_fan_out, register_ports
+from relayfab_synth.netlist import Netlist, owner_of
 from relayfab_synth.synthesis import NETLIST, Area, Program, run
 from relayfab_synth.wasm import check_room, command_for
 
 CAPACITY = {"luts": 83640, "flip_flops": 83640, "block_rams": 208, "multipliers": 156}
-_AIM_MHZ = 100
-_REGISTERED = "registered.json"
-FILES = (_REGISTERED, "nextpnr.log", "timing.json")
+_AIM_MHZ = 110
+"""A placement that nextpnr expects to be slower is annealed, for `_SWEEPS`."""
+_SWEEPS = 2000
+_OPTIONS = (
+    *("--85k", "--package", "CABGA381", "--speed", "8", "--out-of-context"),
+    *("--freq", str(_AIM_MHZ), "--timing-allow-fail"),
+)
+_REGISTERED, _PLACED = "registered.json", "placed.json"
+_PLACING_LOG, _ROUTING_LOG = "nextpnr.log", "routing.log"
+_REPORT, _ENDPOINTS = "timing.json", "endpoints.txt"
+FILES = (_REGISTERED, _PLACED, _PLACING_LOG, _ROUTING_LOG, _REPORT, _ENDPOINTS)
 """What it leaves in its folder."""
-_FLIP_FLOP = {"GSR": "DISABLED", "CEMUX": "1 ", "CLKMUX": "CLK", "LSRMUX": "LSR", "REGSET": "RESET"}
 
 
 @dataclass(frozen=True)
@@ -39,60 +46,77 @@ def overflow(area: Area) -> str | None:
 
 def place_and_route(nextpnr: Program, folder: Path, top: str, seed: int) -> Timing | str:
     """Of `NETLIST` in `folder`. A string says why it could not be placed."""
-    netlist = json.loads((folder / NETLIST).read_text())
-    _register_ports(netlist["modules"][top])
-    (folder / _REGISTERED).write_text(json.dumps(netlist))
-    device = ("--85k", "--package", "CABGA381", "--speed", "8", "--out-of-context")
-    goal = ("--freq", str(_AIM_MHZ), "--timing-allow-fail", "--seed", str(seed))
-    methods = ("--placer", "static")  # a fifth less wire than the default, on a relay
-    files = ("--json", _REGISTERED, "--top", top, "--report", "timing.json")
-    if error := run(nextpnr, folder, "nextpnr.log", *device, *goal, *methods, *files):
+    netlist = Netlist(json.loads((folder / NETLIST).read_text())["modules"][top])
+    register_ports(netlist)
+    limit_fan_out(netlist)
+    (folder / _REGISTERED).write_text(json.dumps({"modules": {top: netlist.as_module()}}))
+    if error := run(nextpnr, folder, _PLACING_LOG, *_OPTIONS, *_placing(top, seed)):
         if re.search("[Uu]nable to (place|find legal)|no BELs remaining|Failed to expand", error):
             return error
-        check_room("nextpnr", error)
-        raise CheckError(f"nextpnr failed: {error}")
-    report = json.loads((folder / "timing.json").read_text())
+        raise _failure(error)
+    return _route(nextpnr, folder, seed)
+
+
+def _placing(top: str, seed: int) -> tuple[str, ...]:
+    """The placed netlist carries these settings on to the run that routes it.
+
+    On a relay, the static placer needs a fifth less wire than the default, and the default router
+    does not finish.
+    """
+    methods = ("--placer", "static", "--router", "router2", "--seed", str(seed), "--no-route")
+    return (*methods, "--json", _REGISTERED, "--top", top, "--write", _PLACED)
+
+
+def _route(nextpnr: Program, folder: Path, seed: int) -> Timing:
+    placed = json.loads((folder / _PLACED).read_text())
+    (module,) = placed["modules"].values()
+    if "FAIL at" in (folder / _PLACING_LOG).read_text(errors="replace"):
+        from relayfab_synth.placement import improve  # Numba is slow to import
+
+        improve(module, sweeps=_SWEEPS, seed=seed)
+    # nextpnr forgets a port with no bits, and then crashes as it looks for a multiplier's clocks.
+    for cell in module["cells"].values():
+        if cell["type"] == "MULT18X18D":
+            cell["connections"] = {
+                port: bits or ["x"] for port, bits in cell["connections"].items()
+            }
+    (folder / _PLACED).write_text(json.dumps(placed))
+    # The placer runs again. It finds every cell locked, and checks that each place is legal.
+    files = ("--json", _PLACED, "--no-pack", "--report", _REPORT, "--detailed-timing-report")
+    if error := run(nextpnr, folder, _ROUTING_LOG, *_OPTIONS, *files):
+        raise _failure(error)
+    report = json.loads((folder / _REPORT).read_text())
+    (folder / _ENDPOINTS).write_text(_endpoints(report))
+    return _slowest(report)
+
+
+def _failure(error: str) -> CheckError:
+    check_room("nextpnr", error)
+    return CheckError(f"nextpnr failed: {error}")
+
+
+def _slowest(report: dict[str, Any]) -> Timing:
     clock, rates = min(report["fmax"].items(), key=lambda each: each[1]["achieved"])
     (steps, *_) = (
         each["path"]
         for each in report["critical_paths"]
-        if clock in each["from"] and clock in each["to"]
+        if each["from"].split()[-1] == each["to"].split()[-1] == clock
     )
-    nets = [step["net"] for step in steps if "net" in step]
-    return Timing(round(rates["achieved"], 1), f"{nets[0]} to {nets[-1]}")
+    start, end = (owner_of(step["to"]["cell"]) for step in (steps[0], steps[-1]))
+    return Timing(round(rates["achieved"], 1), f"{start} to {end}")
 
 
-def _register_ports(module: dict[str, Any]) -> None:
-    """Out of context, a path from or to a port is not timed; from a flip-flop, it is.
-
-    A unit with several clocks is left as it is, since its ports do not say whose they are.
-    """
-    ports = module["ports"]
-    if [name for name in ports if name.endswith("clk")] != ["clk"]:
-        return
-    used = [
-        bit for net in module["netnames"].values() for bit in net["bits"] if isinstance(bit, int)
-    ]
-    fresh, clock = count(max(used) + 1), ports["clk"]["bits"]
-    for name, port in ports.items():
-        if name != "clk":
-            port["bits"] = list(_through_flip_flops(module["cells"], name, port, clock, fresh))
-            module["netnames"][f"{name}_inside"] = module["netnames"].pop(name)
-
-
-def _through_flip_flops(
-    cells: dict[str, Any], name: str, port: dict[str, Any], clock: list[int], fresh: Iterator[int]
-) -> Iterator[int]:
-    for index, inside in enumerate(port["bits"]):
-        outside = next(fresh)
-        source, sink = (outside, inside) if port["direction"] == "input" else (inside, outside)
-        cells[f"port_{name}_{index}"] = {
-            "type": "TRELLIS_FF",
-            "parameters": _FLIP_FLOP,
-            "port_directions": {"CLK": "input", "DI": "input", "Q": "output"},
-            "connections": {"CLK": clock, "DI": [source], "Q": [sink]},
-        }
-        yield outside
+def _endpoints(report: dict[str, Any]) -> str:
+    """The latest arrival at each group of registers whose names differ only in their numbers."""
+    latest: dict[str, tuple[float, str]] = {}
+    for net in report["detailed_net_timings"]:
+        for end in net["endpoints"]:
+            if end["event"] == net["event"]:
+                name = owner_of(end["cell"])
+                group, arrival = re.sub(r"\d+", "", name), (end["delay"][-1], name)
+                latest[group] = max(latest.get(group, arrival), arrival)
+    lines = (f"{ns:6.2f}  {name}\n" for ns, name in sorted(latest.values(), reverse=True))
+    return "".join(["    ns  endpoint\n", *lines])
 
 
 def nextpnr(scratch: Path) -> Program:

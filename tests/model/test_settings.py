@@ -92,7 +92,7 @@ def test_a_workload_is_equal_only_to_itself_and_can_be_made_again_from_its_field
 
 def test_a_preset_comes_between_the_user_and_the_defaults():
     relay = PresetSettings(preset="fpga").to(RelayParameters, cells=40)
-    assert (relay.cells, relay.degree, relay.max_pairs) == (40, 4, 8)
+    assert (relay.cells, relay.degree, relay.partial_bits) == (40, 3, 16)
 
 
 def test_a_value_names_a_file_unless_it_is_a_word_a_family_or_a_module(tmp_path):

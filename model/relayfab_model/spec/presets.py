@@ -8,23 +8,25 @@ from relayfab_model.settings import Settings, setting
 
 PRESETS: dict[str, dict[str, int | str]] = {
     "fpga": {
-        "degree": 4,
-        "flit_bits": 64,
+        "degree": 3,
+        "flit_bits": 32,
         "chunk_bytes": 1024,
-        "cells": 25,
-        "depth_limit": 6,
-        "tree_nodes": 16,
-        "lanes": 2,
+        "cells": 22,
+        "depth_limit": 3,
+        "tree_nodes": 8,
+        "max_pairs": 4,
+        "load_counts": 24,
+        "lanes": 3,
         "banks": 2,
         "reducers": 3,
         "sum_cells": 4,
         "memory_latency": 4,
         "adder_latency": 8,
         "hop_latency": 1,
-        "batches": 1,
+        "batches": 2,
         "builder_stages": 5,
-        "link_rate": "6.4Gb/s",
-        "link_latency": "500ns",
+        "link_rate": "3.2Gb/s",
+        "link_latency": "1.2us",
     }
 }
 
