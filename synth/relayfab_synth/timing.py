@@ -18,6 +18,8 @@ CAPACITY = {"luts": 83640, "flip_flops": 83640, "block_rams": 208, "multipliers"
 _AIM_MHZ = 110
 """A placement that nextpnr expects to be slower is annealed, for `_SWEEPS`."""
 _SWEEPS = 2000
+_ROUTER1_CELLS = 25_000
+"""router1 makes fewer detours than router2, but does not finish a relay."""
 _OPTIONS = (
     *("--85k", "--package", "CABGA381", "--speed", "8", "--out-of-context"),
     *("--freq", str(_AIM_MHZ), "--timing-allow-fail"),
@@ -50,20 +52,21 @@ def place_and_route(nextpnr: Program, folder: Path, top: str, seed: int) -> Timi
     register_ports(netlist)
     limit_fan_out(netlist)
     (folder / _REGISTERED).write_text(json.dumps({"modules": {top: netlist.as_module()}}))
-    if error := run(nextpnr, folder, _PLACING_LOG, *_OPTIONS, *_placing(top, seed)):
+    placing = _placing(top, len(netlist.cells), seed)
+    if error := run(nextpnr, folder, _PLACING_LOG, *_OPTIONS, *placing):
         if re.search("[Uu]nable to (place|find legal)|no BELs remaining|Failed to expand", error):
             return error
         raise _failure(error)
     return _route(nextpnr, folder, seed)
 
 
-def _placing(top: str, seed: int) -> tuple[str, ...]:
+def _placing(top: str, cells: int, seed: int) -> tuple[str, ...]:
     """The placed netlist carries these settings on to the run that routes it.
 
-    On a relay, the static placer needs a fifth less wire than the default, and the default router
-    does not finish.
+    On a relay, the static placer needs a fifth less wire than the default.
     """
-    methods = ("--placer", "static", "--router", "router2", "--seed", str(seed), "--no-route")
+    router = "router1" if cells <= _ROUTER1_CELLS else "router2"
+    methods = ("--placer", "static", "--router", router, "--seed", str(seed), "--no-route")
     return (*methods, "--json", _REGISTERED, "--top", top, "--write", _PLACED)
 
 

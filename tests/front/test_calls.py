@@ -74,5 +74,5 @@ def test_each_front_words_the_same_error_in_its_own_way(write):
 
 
 def test_an_error_says_when_a_preset_set_the_value():
-    with pytest.raises(relayfab.InputError, match="`preset='fpga'` sets `cells=22` unless you do"):
+    with pytest.raises(relayfab.InputError, match="`preset='fpga'` sets `cells=22`, .* unless you"):
         hw.relay(preset="fpga", depth_limit=20)

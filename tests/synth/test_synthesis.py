@@ -25,7 +25,9 @@ def library():
 def test_a_reducer_is_placed_on_an_ecp5(tmp_path):
     result = relayfab.synth("reducer", out=tmp_path, **REDUCER)
     log = (tmp_path / "nextpnr.log").read_text()
-    assert f"Total LUT4s: {result.luts}/" in " ".join(log.split())
+    registered = (tmp_path / "registered.json").read_text()
+    copies = registered.count('"type": "LUT4"') - result.cells["LUT4"]
+    assert f"Total LUT4s: {result.luts + copies}/" in " ".join(log.split())
     assert (result.block_rams, result.multipliers, result.fits) == (1, 0, True)
     assert result.fmax_mhz > 80
 
