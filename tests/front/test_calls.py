@@ -74,5 +74,6 @@ def test_each_front_words_the_same_error_in_its_own_way(write):
 
 
 def test_an_error_says_when_a_preset_set_the_value():
-    with pytest.raises(relayfab.InputError, match="`preset='fpga'` sets `cells=22`, .* unless you"):
+    message = "`preset='fpga'` sets `cells=22`, `batches=2` unless you do"
+    with pytest.raises(relayfab.InputError, match=message):
         hw.relay(preset="fpga", depth_limit=20)
