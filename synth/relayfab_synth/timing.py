@@ -83,6 +83,7 @@ def _route(nextpnr: Program, folder: Path, seed: int) -> Timing:
             cell["connections"] = {
                 port: bits or ["x"] for port, bits in cell["connections"].items()
             }
+    del module["settings"]["target_freq"]  # or it would override a user's own --freq
     (folder / _PLACED).write_text(json.dumps(placed))
     # The placer runs again. It finds every cell locked, and checks that each place is legal.
     files = ("--json", _PLACED, "--no-pack", "--report", _REPORT, "--detailed-timing-report")
