@@ -213,7 +213,8 @@ class Scenes:
         """No credit or answer comes, then every output stalls, and then all is let go."""
         self._begin()
         rush = Mix(dispatch=1, collect=1, loads=0.1, answer=0, credit=0, long=0, links=0.8)
-        self._play(rush, 5 * CONTROL_CYCLES)
+        # The relay admits one packet a cycle.
+        self._play(rush, max(5 * CONTROL_CYCLES, self._sizes.ports * self._sizes.dispatch_cells))
         self._hub.relay.control.credit_reset = self._hub.wired
         self._step()
         self._play(replace(rush, answer=1, blocked=1), 3 * CONTROL_CYCLES)
