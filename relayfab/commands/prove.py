@@ -24,7 +24,7 @@ class ProveResult:
 
 @taking(ProveSettings)
 def prove(settings: ProveSettings) -> ProveResult:
-    """Run the proofs of `multicast`, `reducer`, `combiner`, `relay`, `ocs` or `fabric`, or all.
+    """Run the proofs of one unit, such as `relay`, `link` or `fabric`, or all.
 
     One that fails is returned, not raised.
     """

@@ -5,7 +5,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.link import frame
-from relayfab_hw.link.coding import descrambled, running_crc
+from relayfab_hw.link.coding import Crc, Descrambler
 from relayfab_hw.logic import named, one_hot_mux, read, table
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import link
@@ -37,19 +37,30 @@ class Deframer(Unit):
 
     def build(self, m: Module) -> None:
         shape = self._shape
-        word, arrived, marked, dark = Signal(shape.word_bits), Signal(), Signal(), Signal()
-        plain = descrambled(m, self.word, valid=self.word_valid)
+        word = Signal(shape.word_bits)
+        arrived = Signal()
+        marked = Signal()
+        dark = Signal()
+        descrambler = m.submodules.descrambler = Descrambler(shape.word_bits)
+        m.d.comb += [descrambler.word.eq(self.word), descrambler.valid.eq(self.word_valid)]
         m.d.sync += arrived.eq(self.word_valid)
         with m.If(self.word_valid):
             m.d.sync += [
-                word.eq(plain),
+                word.eq(descrambler.plain),
                 marked.eq(self.word[:MARKER_BITS] == link.MARKER),
                 dark.eq(self.word[: link.DARK_BITS] == 0),
             ]
 
-        place, trailer = Signal(range(shape.words)), Signal(frame.trailer_layout(shape))
-        at_start, in_slots, at_marker, at_end = Signal(init=1), Signal(init=1), Signal(), Signal()
-        hunting, ended, this_marked, last_marked = Signal(init=1), Signal(), Signal(), Signal()
+        place = Signal(range(shape.words))
+        trailer = Signal(frame.trailer_layout(shape))
+        at_start = Signal(init=1)
+        in_slots = Signal(init=1)
+        at_marker = Signal()
+        at_end = Signal()
+        hunting = Signal(init=1)
+        ended = Signal()
+        this_marked = Signal()
+        last_marked = Signal()
         jumps = named(m, "jumps", hunting & marked & ~at_marker)
         m.d.sync += ended.eq(arrived & Mux(jumps, shape.trailer_words == 1, at_end))
         with m.If(arrived & jumps):
@@ -76,8 +87,9 @@ class Deframer(Unit):
 
         unsealed = named(m, "unsealed", Mux(at_end, word[:-CRC_BITS], word))
         covered = Cat(Mux(at_marker, 0, unsealed[:MARKER_BITS]), unsealed[MARKER_BITS:])
-        crc = running_crc(m, covered, first=at_start, valid=arrived)
-        good = named(m, "good", (crc == trailer.crc) & this_marked & last_marked)
+        check = m.submodules.check = Crc(shape.word_bits)
+        m.d.comb += [check.word.eq(covered), check.first.eq(at_start), check.valid.eq(arrived)]
+        good = named(m, "good", (check.crc == trailer.crc) & this_marked & last_marked)
         accepted = named(m, "accepted", ended & good)
         self._lock(m, hunting, ended=ended, good=good, arrived=arrived, dark=dark)
         self._slip(m, arrived=arrived, content=named(m, "content", marked | dark | self.locked))
@@ -87,7 +99,8 @@ class Deframer(Unit):
     def _lock(
         self, m: Module, hunting: Value, *, ended: Value, good: Value, arrived: Value, dark: Value
     ) -> None:
-        misses, silence = Signal(range(link.MISSES_TO_UNLOCK)), Signal(_SILENCE_BITS)
+        misses = Signal(range(link.MISSES_TO_UNLOCK))
+        silence = Signal(_SILENCE_BITS)
         m.d.sync += [
             self.bad_frame.eq(ended & ~good & self.locked),
             silence.eq(Mux(arrived, 0, silence + 1)),
@@ -111,7 +124,9 @@ class Deframer(Unit):
     def _hold(self, m: Module, word: Value, *, slot: Value, first: Value, accepted: Value) -> None:
         """A ring with two words to spare, so that no write overtakes the reading of a frame."""
         depth = self._shape.slots + 2
-        newest, start, oldest = Signal(range(depth)), Signal(range(depth)), Signal(range(depth))
+        newest = Signal(range(depth))
+        start = Signal(range(depth))
+        oldest = Signal(range(depth))
         with m.If(slot):
             m.d.sync += newest.eq(Mux(newest == depth - 1, 0, newest + 1))
             with m.If(first):
@@ -122,7 +137,9 @@ class Deframer(Unit):
 
     def _release(self, m: Module, trailer: data.View, *, accepted: Value) -> None:
         status = self.item.status
-        tags, unannounced, fetching = Signal(len(trailer.tags)), Signal(), Signal()
+        tags = Signal(len(trailer.tags))
+        unannounced = Signal()
+        fetching = Signal()
         carries = self.item.tag != TAG_EMPTY
         m.d.comb += [
             self.item.tag.eq(tags[:TAG_BITS]),

@@ -5,7 +5,7 @@ from amaranth.lib import stream
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.link import frame
-from relayfab_hw.link.coding import running_crc, scrambled
+from relayfab_hw.link.coding import Crc, Scrambler
 from relayfab_hw.logic import named, select
 from relayfab_hw.unit import Unit
 from relayfab_model.spec.link import CRC_BITS, NUMBER_BITS, TAG_BITS, TAG_EMPTY, FrameShape
@@ -30,7 +30,8 @@ class Framer(Unit):
 
     def build(self, m: Module) -> None:
         shape, bits = self._shape, self._shape.word_bits
-        place, started = Signal(range(shape.words), init=shape.slots), Signal()
+        place = Signal(range(shape.words), init=shape.slots)
+        started = Signal()
         in_slots, at_end = place < shape.slots, place == shape.words - 1
         moves = named(m, "moves", self.word_taken & (started | self.item.valid))
         m.d.comb += self.item.ready.eq(self.word_taken & in_slots)
@@ -38,31 +39,45 @@ class Framer(Unit):
 
         slot = Mux(self.item.valid & (self.item.p.tag != TAG_EMPTY), self.item.p.data, 0)
         closing = [trailer[start : start + bits] for start in range(0, len(trailer), bits)]
-        plain, checked = Signal(bits), Signal(bits)
-        first, last, checked_last = Signal(), Signal(), Signal()
-        marked, checked_marked = Signal(), Signal()
-        crc = running_crc(m, plain, first=first, valid=moves)
-        sealed = named(m, "sealed", Mux(checked_last, Cat(checked[:-CRC_BITS], crc), checked))
-        on_line = scrambled(m, sealed, valid=moves, marked=checked_marked)
+        plain = Signal(bits)
+        checked = Signal(bits)
+        plain_first = Signal()
+        plain_last = Signal()
+        checked_last = Signal()
+        plain_marked = Signal()
+        checked_marked = Signal()
+        check = m.submodules.check = Crc(bits)
+        scrambler = m.submodules.scrambler = Scrambler(bits)
+        m.d.comb += [
+            check.word.eq(plain),
+            check.first.eq(plain_first),
+            check.valid.eq(moves),
+            scrambler.word.eq(Mux(checked_last, Cat(checked[:-CRC_BITS], check.crc), checked)),
+            scrambler.marked.eq(checked_marked),
+            scrambler.valid.eq(moves),
+        ]
         with m.If(moves):
             m.d.sync += [
                 started.eq(1),
                 place.eq(Mux(at_end, 0, place + 1)),
                 plain.eq(Mux(in_slots, slot, select(place, [None] * shape.slots + closing))),
-                first.eq(place == 0),
-                last.eq(at_end),
-                marked.eq(place == shape.slots),
+                plain_first.eq(place == 0),
+                plain_last.eq(at_end),
+                plain_marked.eq(place == shape.slots),
                 checked.eq(plain),
-                checked_marked.eq(marked),
-                checked_last.eq(last),
-                self.word.eq(on_line),
+                checked_marked.eq(plain_marked),
+                checked_last.eq(plain_last),
+                self.word.eq(scrambler.scrambled),
             ]
 
     def _trailer(self, m: Module, *, slot: Value, end: Value) -> Value:
         """With the latest status, the number of the frame's first item, and no marker or CRC."""
-        item, trailer = self.item.payload, Signal(frame.trailer_layout(self._shape))
-        status, tags = Signal(frame.STATUS), Signal(len(trailer.tags))
-        following, used = Signal(NUMBER_BITS), Signal()
+        item = self.item.payload
+        trailer = Signal(frame.trailer_layout(self._shape))
+        status = Signal(frame.STATUS)
+        tags = Signal(len(trailer.tags))
+        following = Signal(NUMBER_BITS)
+        used = Signal()
         carries = item.tag != TAG_EMPTY
         with m.If(slot & self.item.valid):
             m.d.sync += [status.eq(item.status), following.eq(item.status.number + carries)]

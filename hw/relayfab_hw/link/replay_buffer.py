@@ -54,7 +54,9 @@ class ReplayBuffer(Unit):
         kept = table(m, "kept", depth=depth, write=write, address=written, value=entry)
 
         # A pause now and then lets a far core whose clock is a little slower keep up.
-        until_pause, current, offering = Signal(PAUSE_BITS), Signal(), self.offering
+        until_pause = Signal(PAUSE_BITS)
+        current = Signal()
+        offering = self.offering
         advances = self.taken | ~offering
         fetch = named(m, "fetch", advances & (sent != written) & until_pause.any())
         m.d.comb += self.cargo.eq(read(m, kept, sent, when=fetch))
@@ -89,7 +91,9 @@ class ReplayBuffer(Unit):
         kept, unsent = ((written - since)[:NUMBER_BITS] for since in (arrived, sent))
         room = named(m, "room", self.joined & (kept < parameters.replay_flits - coming))
         flit = named(m, "flit", self.joined & (tx.channel != wire.Channel.IDLE))
-        alone, entry = Signal(), Signal(cargo_layout(parameters.frame))
+        has_gap = Signal()
+        entry = Signal(cargo_layout(parameters.frame))
+        alone = named(m, "alone", has_gap & credits.r_rdy)
         m.d.comb += [
             credits.w_en.eq(self.joined & tx.credit_valid),
             credits.w_data.eq(tx.credit_cell),
@@ -101,12 +105,12 @@ class ReplayBuffer(Unit):
             urgent = named(m, "urgent", credits.level > PATIENT_CREDITS)
             m.d.comb += [
                 # A gap that only paces the relay is no free slot.
-                alone.eq(room & ~flit & credits.r_rdy & (urgent | (sent == written))),
+                has_gap.eq(room & ~flit & (urgent | (sent == written))),
                 credits.r_en.eq(alone | carried),
                 entry.piggyback.eq(Mux(carried, Cat(carried, credits.r_data), 0)),
             ]
         else:
-            m.d.comb += [alone.eq(room & ~flit & credits.r_rdy), credits.r_en.eq(alone)]
+            m.d.comb += [has_gap.eq(room & ~flit), credits.r_en.eq(alone)]
             urgent = named(m, "urgent", credits.r_rdy & flit)
 
         # One cycle of `link_ready` low makes one gap, and no more are asked for until it has come.

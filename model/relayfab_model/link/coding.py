@@ -45,11 +45,9 @@ def _store(words: Any, at: int, count: int, piece: int) -> None:
 
 
 @hot
-def _crc_of(remainder: int, piece: int, count: int) -> int:
-    mixed, remainder = piece ^ remainder, remainder >> 16 if count == 1 else 0
-    for byte in range(2 * count):
-        remainder ^= int(_TABLES[2 * count - 1 - byte, mixed >> 8 * byte & 0xFF])
-    return remainder
+def _remainder(piece: int, later: int) -> int:
+    """Of the lowest 16 bits of `piece`, when so many zero bytes follow them."""
+    return int(np.int64(_TABLES[later + 1, piece & 0xFF] ^ _TABLES[later, piece >> 8 & 0xFF]))
 
 
 @hot
@@ -83,9 +81,12 @@ def _descramble_piece(flits: Any, to: int, light: Any, at: int, count: int, hist
 def running_crc(flits: Any, at: int, words: int, remainder: int) -> int:
     whole, remainder = words & ~3, int(remainder)
     for word in range(0, whole, 4):
-        remainder = _crc_of(remainder, _load(flits, at + word, 4), 4)
+        piece = _load(flits, at + word, 4)
+        mixed = piece ^ remainder
+        remainder = _remainder(piece >> 48, 0) ^ _remainder(piece >> 32, 2)
+        remainder ^= _remainder(mixed >> 16, 4) ^ _remainder(mixed, 6)
     for word in range(whole, words):
-        remainder = _crc_of(remainder, _load(flits, at + word, 1), 1)
+        remainder = remainder >> 16 ^ _remainder(_load(flits, at + word, 1) ^ remainder, 0)
     return remainder
 
 

@@ -18,6 +18,8 @@ from relayfab_synth.proofs.harnesses.depth_queues import depth_queues
 from relayfab_synth.proofs.harnesses.fifo import fifo
 from relayfab_synth.proofs.harnesses.inlet import inlet
 from relayfab_synth.proofs.harnesses.landing import landing
+from relayfab_synth.proofs.harnesses.link_cores import link_admission, link_delivery
+from relayfab_synth.proofs.harnesses.link_frames import link_frames
 from relayfab_synth.proofs.harnesses.multicast import multicast
 from relayfab_synth.proofs.harnesses.ocs import ocs
 from relayfab_synth.proofs.harnesses.outbox import outbox
@@ -30,7 +32,7 @@ from relayfab_synth.proofs.harnesses.subtrees import subtrees
 from relayfab_synth.proofs.harnesses.summer import summer
 from relayfab_synth.proofs.workbench import Fault
 
-UNITS = ("multicast", "reducer", "combiner", "relay", "ocs", "fabric")
+UNITS = ("multicast", "reducer", "combiner", "relay", "ocs", "link", "fabric")
 _DISPATCH, _COMBINE = ("multicast", "relay"), ("combiner", "relay")
 _BOTH_HALVES, _REDUCER = ("multicast", *_COMBINE), ("reducer", *_COMBINE)
 
@@ -47,6 +49,8 @@ class Proof:
     quick: bool = False
     depth_cycles: int | None = None
     """None: unbounded."""
+    induction_cycles: int | None = None
+    """The k of a k-induction. Without it, an unbounded proof must find its own invariants."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         subtrees,
         {"tree_nodes": 5, "depth_limit": 3, "cell_flits": 2},
         (faults.SIBLING_SENT,),
-        depth_cycles=13,
+        induction_cycles=7,
     ),
     Proof(
         "sender",
@@ -259,6 +263,39 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         {"degree": 2, "levels": 2, "timeout_bits": 3},
         (faults.SWITCH_ON_REQUEST, faults.NO_DARK_TIME),
         quick=True,
+    ),
+    Proof(
+        "link_admission",
+        ("link",),
+        link_admission,
+        {"cells": 4},
+        (faults.CREDIT_OVERHEARD,),
+        quick=True,
+    ),
+    Proof(
+        "link_delivery",
+        ("link",),
+        link_delivery,
+        {"replay_flits": 32, "hop_latency": 2, "in_flight": 3},
+        (faults.GAP_IGNORED, faults.STRANGER_TRUSTED, faults.ITEM_SKIPPED),
+        induction_cycles=1,
+    ),
+    Proof(
+        "link_frames",
+        ("link",),
+        link_frames,
+        {"word_bits": 128, "slots": 4},
+        (faults.CRC_IGNORED, faults.ROUND_LOST),
+        quick=True,
+        induction_cycles=21,
+    ),
+    Proof(
+        "link_frames_narrow",
+        ("link",),
+        link_frames,
+        {"word_bits": 64, "slots": 9},
+        (faults.CRC_IGNORED,),
+        induction_cycles=43,
     ),
     Search("deadlock_pair", batches.pair, {"tokens_per_node": 3}, (Guard.LANDING,), quick=True),
     Search(

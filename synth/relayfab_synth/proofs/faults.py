@@ -2,6 +2,11 @@
 
 from amaranth import Mux
 
+from relayfab_hw.link.coding import Crc
+from relayfab_hw.link.framer import Framer
+from relayfab_hw.link.handshake import Handshake
+from relayfab_hw.link.replay_buffer import ReplayBuffer
+from relayfab_hw.link.sequencer import Sequencer
 from relayfab_hw.optical.controller import Controller
 from relayfab_hw.relay.combine.landing import Landing
 from relayfab_hw.relay.combine.outbox import Outbox
@@ -150,4 +155,37 @@ NO_DARK_TIME = Fault(
     "a controller does not wait for the fibres to empty",
     Controller,
     lambda outer, inner: inner.timeouts.dark.eq(0),
+)
+CREDIT_OVERHEARD = Fault(
+    "delivery",
+    "a replay buffer misses a credit that comes with a flit",
+    ReplayBuffer,
+    lambda outer, inner: inner.relay_tx.credit_valid.eq(
+        outer.relay_tx.credit_valid & (outer.relay_tx.channel == 0)
+    ),
+)
+GAP_IGNORED = Fault(
+    "delivery",
+    "a sequencer takes an item whatever its number",
+    Sequencer,
+    lambda outer, inner: inner.heard.status.number.eq(inner.expected),
+)
+STRANGER_TRUSTED = Fault(
+    "delivery",
+    "an open end does not check whom it hears",
+    Handshake,
+    lambda outer, inner: inner.heard_identity.eq(0),
+)
+ITEM_SKIPPED = Fault(
+    "delivery",
+    "a replay buffer moves on when the line has no room",
+    ReplayBuffer,
+    lambda outer, inner: inner.taken.eq(1),
+)
+CRC_IGNORED = Fault("delivery", "every CRC is right", Crc, lambda outer, inner: outer.crc.eq(0))
+ROUND_LOST = Fault(
+    "delivery",
+    "a framer takes every item to be of round 0",
+    Framer,
+    lambda outer, inner: inner.item.p.status.round.eq(0),
 )

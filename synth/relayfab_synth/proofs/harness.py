@@ -14,7 +14,7 @@ from amaranth.lib import stream, wiring
 
 from relayfab_hw.logic import named
 from relayfab_hw.unit import Unit
-from relayfab_synth.proofs.workbench import Fault, Workbench
+from relayfab_synth.proofs.workbench import Fault, Probe, Workbench
 
 StandIns = Mapping[type[Unit], Callable[["Harness", Module, Any], None]]
 
@@ -40,7 +40,7 @@ class Harness:
         self.zeroed_memories = zeroed_memories
         self.claims: list[str] = []
         self._inputs, self._counts = [domain.clk], Counter[str]()
-        self._units = units
+        self._units, self._probes = units, list[Probe]()
         self._stand_ins = {kind: partial(each, self) for kind, each in (stand_ins or {}).items()}
 
     def numbered(self, name: str) -> str:
@@ -92,6 +92,18 @@ class Harness:
         self.claims.append(name)
         self._assert(name, Value.cast(holds).bool() | ~Value.cast(when).bool())
 
+    def probe(
+        self, kind: type[Unit], name: str, shape: Any, *, index: int = 0, at: Value | None = None
+    ) -> Any:
+        """A signal inside a unit, or the word `at` an address of a memory there."""
+        shown = Signal(shape, name=self.numbered(f"probed_{name}"))
+        self._probes.append(Probe(kind, index, name, at, shown))
+        return shown
+
+    def invariant(self, name: str, holds: Value, *, when: Value | int = 1) -> None:
+        """A claim that induction needs. It is proved with the others, but catches no fault."""
+        self.claim(f"invariant_{name}", holds, when=when)
+
     def claim_handshake(self, name: str, flits: stream.Interface) -> Value:
         """An offer stays, unchanged, until it is taken. High when one is taken after a stall."""
         stalled = self.kept(f"{name}_stalled", flits.valid & ~flits.ready)
@@ -110,7 +122,7 @@ class Harness:
 
     def netlist(self, fault: Fault | None) -> str:
         """In RTLIL, with the top module `harness`. A harness gives only one."""
-        workbench = Workbench(self._stand_ins, fault)
+        workbench = Workbench(self._stand_ins, fault, self._probes)
         for unit in self._units:
             name = self.numbered(type(unit).__name__.lower())
             self.m.submodules[name] = Fragment.get(unit, workbench)

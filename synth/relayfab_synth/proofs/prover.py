@@ -61,11 +61,13 @@ def _prove(proof: Proof, yosys: Path, scratch: Path, out: Path) -> Outcome:
     cover, counterexample = files_of(proof, out)
     harness = proof.harness(**proof.parameters)
     sound = Sby(harness, None, yosys, scratch / proof.name)
-    if found := sound.counterexample(harness.claims, proof.depth_cycles):
+    if found := sound.counterexample(harness.claims, proof.induction_cycles or proof.depth_cycles):
         failure = f"{', '.join(found.claims)} does not hold"
         return replace(
             outcome, failure=failure, counterexample=_keep_waveform(found, counterexample)
         )
+    if proof.induction_cycles and not sound.is_inductive(proof.induction_cycles):
+        return replace(outcome, failure="its claims hold at first, but the induction step fails")
 
     # A bound that is too short for the cover, or for a fault to show, proves nothing.
     cycles = proof.depth_cycles or _LONGEST_TRACE_CYCLES

@@ -79,6 +79,23 @@ class Sby:
             raise CheckError(f"SymbiYosys found a failure but left no trace: {_gist(done.stdout)}")
         return Counterexample(tuple(dict.fromkeys(broken)), waveform)
 
+    def is_inductive(self, cycles: int) -> bool:
+        """Whether the latest task's claims, after holding for so long from any state, hold next.
+
+        SymbiYosys would need an SMT solver for this step, so ABC is given its model directly.
+        """
+        model = f"task_{self._tasks}/model/design_aiger.aig"
+        # An output for each cycle says that a claim fails. All but the last become constraints.
+        script = [
+            f"read {model}; fold; strash; orpos; frames -F {cycles + 1}; comb",
+            f"cone -a -O 0 -R {cycles + 1}; swappos -N {cycles}; constr -N {cycles}; fold; strash",
+            "dc2; write step.aig; sat -C 100",  # Kissat aborts on a trivial problem
+        ]
+        return any(
+            "unsatisfiable" in self._run([self._abc, "-c", each], (0,)).stdout.lower()
+            for each in ("; ".join(script), f"&r step.aig; &kissat -T {_MOST_SECONDS}")
+        )
+
     def _task(
         self, claims: list[str], cycles: int | None, options: list[str]
     ) -> subprocess.CompletedProcess[str]:

@@ -1,11 +1,13 @@
 """Elaborates a unit with some of its parts replaced, or rewired at their ports."""
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from amaranth import Module
+from amaranth import Module, ResetInserter, Signal, Value
 
+from relayfab_hw.logic import read
 from relayfab_hw.unit import ModuleLibrary, Unit, expose
 
 StandIn = Callable[[Module, Any], None]
@@ -25,6 +27,26 @@ class Fault:
     rewire: Callable[[Any, Any], Any]
 
 
+@dataclass(frozen=True)
+class Probe:
+    """Shows a harness a signal inside the `index`th unit of a kind, or a word of its memory."""
+
+    kind: type[Unit]
+    index: int
+    name: str
+    address: Value | None
+    shown: Signal
+
+    def attach(self, m: Module) -> None:
+        if self.address is None:
+            # Amaranth has no public list of the signals that a module drives.
+            (found,) = (signal for signal in m._driving if signal.name == self.name)
+        else:
+            found = read(m, m.submodules[self.name], self.address)
+        assert len(found) == len(Value.cast(self.shown)), f"{self.name} has {len(found)} bits"
+        m.d.comb += self.shown.eq(found)
+
+
 def _with_new_ports(unit: Unit) -> Unit:
     twin = object.__new__(type(unit))
     twin.__dict__.update(vars(unit), **unit.signature.members.create(path=("sound",)))
@@ -34,12 +56,17 @@ def _with_new_ports(unit: Unit) -> Unit:
 class Workbench(ModuleLibrary):
     """As the platform, it is asked for each unit's circuit. So the RTL needs no hooks."""
 
-    def __init__(self, stand_ins: Mapping[type[Unit], StandIn], fault: Fault | None) -> None:
+    def __init__(
+        self,
+        stand_ins: Mapping[type[Unit], StandIn],
+        fault: Fault | None,
+        probes: Sequence[Probe] = (),
+    ) -> None:
         super().__init__("harness")
-        self._stand_ins, self._fault = stand_ins, fault
+        self._stand_ins, self._fault, self._probes = stand_ins, fault, probes
+        self._built = Counter[type[Unit]]()
 
     def instance(self, unit: Unit) -> Module:
-        assert unit.own_reset is None, "a harness has no reset"
         m = Module()
         if self._fault and isinstance(unit, self._fault.kind):
             outer, unit = unit, _with_new_ports(unit)
@@ -49,4 +76,8 @@ class Workbench(ModuleLibrary):
             stand_in(m, unit)
         else:
             unit.build(m)
-        return m
+        for probe in self._probes:
+            if (probe.kind, probe.index) == (type(unit), self._built[type(unit)]):
+                probe.attach(m)
+        self._built[type(unit)] += 1
+        return m if unit.own_reset is None else ResetInserter(unit.own_reset)(m)

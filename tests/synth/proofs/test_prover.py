@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import pytest
+from amaranth import Const
 from support.places import ROOT
 
 from relayfab import CheckError, InputError
+from relayfab_hw.logic import delayed
 from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_sim.tools import require_tool
 from relayfab_synth.proofs import sby
@@ -34,7 +36,8 @@ def test_a_quick_proof_holds_has_a_cover_and_catches_its_faults(name, prove):
 
 def test_the_quick_set_has_every_property_and_every_unit():
     properties = {fault.breaks for name in QUICK for fault in PROOFS[name].faults}
-    assert properties == {"credits", "overflow", "order", "operands", "handshakes", "switching"}
+    of_the_relay = {"credits", "overflow", "order", "operands", "handshakes"}
+    assert properties == of_the_relay | {"switching", "delivery"}
     assert all(chosen(unit, quick=True) for unit in UNITS)
 
 
@@ -69,6 +72,30 @@ def test_an_unbounded_proof_finds_what_a_bounded_one_misses(tmp_path):
     prover = sby.Sby(h, None, require_tool("yosys").program, tmp_path)
     assert prover.holds(h.claims, 20)
     assert prover.counterexample(h.claims, None).claims == ("order_never_lasts",)
+
+
+@pytest.mark.parametrize(("cycles", "is_enough"), [(1, False), (2, False), (3, True)])
+def test_induction_must_be_as_deep_as_the_claim_needs(cycles, is_enough, tmp_path):
+    h = Harness()
+    bit = h.free("any")
+    h.claim(
+        "order_alike",
+        delayed(h.m, "one", bit, 3) ^ delayed(h.m, "other", ~bit, 3)
+        | ~delayed(h.m, "filled", Const(1), 3),
+    )
+    prover = sby.Sby(h, None, require_tool("yosys").program, tmp_path)
+    assert prover.holds(h.claims, cycles)
+    assert prover.is_inductive(cycles) == is_enough
+
+
+def test_a_claim_that_fails_only_after_the_base_case_fails_the_step(prove):
+    def harness():
+        h = Harness()
+        h.claim("order_never_lasts", ~h.lasted("high", h.free("any"), 20))
+        return h
+
+    proof = Proof("late", (), harness, {}, (), induction_cycles=5)
+    assert prove(proof).failure == "its claims hold at first, but the induction step fails"
 
 
 @pytest.mark.parametrize("zeroed", [False, True])

@@ -78,11 +78,12 @@ def subtrees(*, tree_nodes: int, depth_limit: int, cell_flits: int) -> Harness:
     header, place = h.constant("header", shape.bits), h.constant("place", layout.size)
     enable, packet = h.constant("enable", _DEGREE), fetched.packet.as_value()
     marks = named(h.m, "marks", splitter.valid & (packet == place))
+    marked = h.ever("marked", marks)
     h.m.d.comb += [
         packet.eq(h.within("any_packet", 0, 2 * _PORTS - 1)),
         fetched.sound.eq(1),
         fetched.header.eq(Mux(packet == place, header, h.free("other_header", shape.bits))),
-        splitter.valid.eq(h.free("fetches") & ~(h.ever("marked", marks) & (packet == place))),
+        splitter.valid.eq(h.free("fetches") & ~(marked & (packet == place))),
         checker.valid.eq(splitter.valid),
         checker.counting.eq(fetched),
         checker.enable.eq(enable),
@@ -105,6 +106,13 @@ def subtrees(*, tree_nodes: int, depth_limit: int, cell_flits: int) -> Harness:
     h.claim("order_targets", as_listed & (verdict.packet.as_value() == place), when=judged)
 
     admitted, cuts = h.ever("admitted", judged), []
+    h.invariant("admitted_once_marked", marked, when=admitted)
+    stored = h.probe(Splitter, "headers", shape.bits, at=place)
+    h.invariant("header_stored", (stored == header) & (place < 2 * _PORTS), when=marked)
+    bounds = h.probe(Splitter, "subtrees", checker.subtrees.shape(), at=place)
+    for port, skipped in enumerate((Const(0), expected[0][0])):
+        right = (bounds[port].skipped == skipped) & (bounds[port].entries == expected[port][0])
+        h.invariant(f"subtree_stored_{port}", right, when=admitted & targets[port])
     for port, (size, entries) in enumerate(expected):
         starts = splitter.dequeuing[port] & (splitter.front[port] == place)
         cuts.append(delayed(h.m, f"cut_{port}", starts & admitted & targets[port], _HEADER_CYCLES))
