@@ -20,8 +20,8 @@ class FittedBuilderSettings(BuilderSettings, TableSettings, PresetSettings):
 
     topology: AnyTopology | None = fitting_topology("The builder fits it, and gets its tables.")
 
-    def from_topology(self, used: Collection[str] = ()) -> tuple[dict[str, int], Files]:
-        """The builder's parameters that a topology settles, and its tables.
+    def from_topology(self, used: Collection[str] = ()) -> tuple[dict[str, int], Files, int]:
+        """The builder's parameters that a topology settles, its tables, and a node's most replicas.
 
         The settings that are `used` have a purpose even without one.
         """
@@ -29,20 +29,20 @@ class FittedBuilderSettings(BuilderSettings, TableSettings, PresetSettings):
             if of_tables := sorted(self.given.keys() & TableSettings.declared().keys() - {*used}):
                 needs = (" is for the builder's tables, which need ", Key("topology"))
                 raise InputError(Key(of_tables[0]), *needs)
-            return {}, {}
+            return {}, {}, 0
         from relayfab_model.routing.builder_fitting import builder_for
         from relayfab_model.routing.builder_tables import FILE, write_tables
 
         parameters, tables = builder_for(self.topology, self)
         write = partial(write_tables, tables=tables, parameters=parameters)
-        return asdict(parameters), {FILE: write}
+        return asdict(parameters), {FILE: write}, max(each.local_experts for each in tables)
 
 
 class TreeBuilderUnit(UnitSettings, FittedBuilderSettings):
     """Takes a token's expert ids, and gives its header."""
 
     def design(self) -> Design:
-        fitted, files = self.from_topology()
+        fitted, files, _ = self.from_topology()
         parameters = self.to(BuilderParameters, **fitted)
         return Design(TreeBuilder(parameters), parameters, files=files)
 

@@ -15,12 +15,14 @@ _FIBRE = Path(__file__).with_name("fibre.v")
 _QUIET = {"COCOTB_REWRITE_ASSERTION_FILES": "*_bench.py", "PYTHONWARNINGS": "ignore"}
 
 
-def _top(top, unit, names, cables, delay):
+def _top(top, unit, names, cables, delay, unconnected):
     """Port p of copy a is `a_p`, and the fibre that leaves by `a_line` is `a_line_fibre`.
 
-    Each copy has a clock of its own, with a half period of `a_half_period` picoseconds.
+    Each copy has a clock of its own, with a half period of `a_half_period` picoseconds. Ports that
+    start with one of `unconnected` are left out.
     """
     ports = [("rst", True, 1), *((n, into, len(value)) for n, into, value in verilog_ports(unit))]
+    ports = [port for port in ports if not port[0].startswith(unconnected)]
     ways = [way for cable in cables for way in (cable, cable[::-1])]
     driven = {f"{near}_{port}" for near, _ in ways for port in ("tx_clk", "tx_ready")}
     driven |= {f"{far}_{port}" for _, far in ways for port in ("rx_clk", "rx_data", "rx_valid")}
@@ -47,10 +49,10 @@ def _top(top, unit, names, cables, delay):
 class Bench:
     """Built once, on Icarus, from what `verilog` wrote of `unit`. Each `run` is from power-up."""
 
-    def __init__(self, folder, module, unit, written, names, cables=(), delay=4):
+    def __init__(self, folder, module, unit, written, names, cables=(), delay=4, unconnected=()):
         self._folder, self._module = folder, module
         self._path = {"PATH": require_tool("icarus").environment()["PATH"]}
-        (folder / "top.v").write_text(_top(written.top, unit, names, cables, delay))
+        (folder / "top.v").write_text(_top(written.top, unit, names, cables, delay, unconnected))
         with patch.dict(os.environ, self._path):
             self._runner = get_runner("icarus")
             self._runner.build(

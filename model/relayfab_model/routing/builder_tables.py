@@ -36,6 +36,8 @@ class GroupTables:
     shared: Writes
     own: dict[int, Writes]
     """By a node's number in the whole fabric."""
+    local_experts: int
+    """The most replicas that one node holds."""
 
 
 def builder_tables(
@@ -66,7 +68,7 @@ def group_tables(
         node: _writes(_place(chart, holders, at), _summing(*(each[at] for each in summing)))
         for at, node in enumerate(members.tolist())
     }
-    return GroupTables(shared, own)
+    return GroupTables(shared, own, int(np.bincount(placement.node).max()))
 
 
 def node_writes(tables: Sequence[GroupTables], node: int) -> Writes:

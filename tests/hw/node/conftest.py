@@ -10,6 +10,7 @@ from relayfab import hw
 RELAY = {"degree": 2, "flit_bits": 64, "chunk_bytes": 16, "depth_limit": 3, "cells": 9}
 RELAY |= {"tree_nodes": 4, "max_pairs": 3, "lanes": 2, "banks": 1, "reducers": 1, "sum_cells": 2}
 OPTIONS = RELAY | {"nodes": 4, "experts": 8, "max_tokens": 8, "frame_flits": 4, "replay_flits": 32}
+OPTIONS |= {"levels": 1}
 
 
 def compiled_macros(folder):

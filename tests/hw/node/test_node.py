@@ -33,7 +33,8 @@ def run(node, cables, tmp_path_factory):
     lines = [[f"n{number}_line_{port}" for number, port in cable] for cable in cables]
     names = [f"n{number}" for number in range(NODES)]
     folder = tmp_path_factory.mktemp("ring")
-    bench = Bench(folder, "support.node_bench", node.unit, node.written, names, lines)
+    parts = (node.unit, node.written, names, lines)
+    bench = Bench(folder, "support.node_bench", *parts, unconnected=("m_axi_", "drive"))
     fixed = node.options | {"macros": node.macros, "hidden": HIDDEN, "logical_ports": LOGICAL_PORTS}
     fixed["tables"] = [tables["groups"][each["group"]] + each["writes"] for each in tables["nodes"]]
     fixed["own_experts"] = np.arange(EXPERTS).reshape(NODES, -1).tolist()

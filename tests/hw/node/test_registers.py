@@ -16,12 +16,13 @@ def addresses(macros):
         name: value
         for name, value in macros.items()
         if not name.endswith(("_MASK", "_SHIFT", "_EXPECTED", "_COUNT", "_VERSION"))
+        or name == "DMA_RING_MASK"
     }
 
 
 def test_the_rtl_answers_at_the_headers_addresses_and_no_others(node, run):
     macros, listed = node.macros, addresses(node.macros)
-    tried = [*range(0, 0x100, 4), *range(0x3C0, 0x4C0, 4), *range(0x7C0, 0x8C0, 4), 0xC00, 0xFFC]
+    tried = [*range(0, 0x140, 4), *range(0x3C0, 0x4C0, 4), *range(0x7C0, 0x8C0, 4), 0xC00, 0xFFC]
     words = dict(run("survey", addresses=tried, idle=0, backpressure=0))
     assert sorted(words) == sorted(listed.values())
     constants = [name.removesuffix("_EXPECTED") for name in macros if name.endswith("_EXPECTED")]

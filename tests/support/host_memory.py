@@ -1,0 +1,108 @@
+"""A host's memory behind a node's AXI4 masters, inside the simulator."""
+
+import ctypes
+import random
+
+import cocotb
+from cocotb.triggers import ClockCycles, Event
+from cocotbext.axi import AxiBus, AxiRam
+
+BASE, PAGE, PAGES, FILL = 0x12_3400_0000, 4096, 64, 0xA5
+MASTERS = {"the control master": "control", "lane 0": "0", "lane 1": "1"}
+
+
+def _tap(channel, method):
+    """Returns the list of all that passes through that method."""
+    passed, original = [], getattr(channel, method)
+
+    async def tapped(*sent):
+        received = await original(*sent)
+        passed.append(sent[0] if sent else received)
+        return received
+
+    setattr(channel, method, tapped)
+    return passed
+
+
+class HostMemory:
+    """It notes as `strays` the accesses outside what is `readable` and `writable`.
+
+    An access to the `bad` address gets SLVERR. Every later one then waits until it is `thawed`.
+    """
+
+    def __init__(self, dut, node):
+        self.bytes, self._pages = bytearray([FILL]) * (PAGE * PAGES), 0
+        self.readable, self.writable, self.strays, self.written = set(), set(), [], []
+        self.bad, self.failed, self.thawed = None, None, Event()
+        self.thawed.set()
+        self._channels, self._bursts, self._answers = [], [], []
+        for master, port in MASTERS.items():
+            bus = AxiBus.from_prefix(dut, f"{node.name}_m_axi_{port}")
+            self._serve(master, AxiRam(bus, node.clk, node.rst, mem=self.bytes))
+        cocotb.start_soon(self._pause(node.clk, random.Random(node.name)))
+
+    def _serve(self, master, ram):
+        reads, writes = ram.read_if, ram.write_if
+        asked, begun = _tap(reads.ar_channel, "recv"), _tap(writes.aw_channel, "recv")
+        self._bursts += [asked, begun]
+        self._answers.append((_tap(reads.r_channel, "send"), _tap(writes.b_channel, "send")))
+        self._channels += [reads.ar_channel, reads.r_channel]
+        self._channels += [writes.aw_channel, writes.w_channel, writes.b_channel]
+        plain_read, plain_write = reads._read, writes._write
+
+        async def read(address, length):
+            await self._admit("read", address, length, master, asked[-1].araddr)
+            return await plain_read(address, length)
+
+        async def write(address, data):
+            await self._admit("write", address, len(data), master, begun[-1].awaddr)
+            self.written.append(address)
+            await plain_write(address, data)
+
+        reads._read, writes._write = read, write
+
+    async def _admit(self, way, address, length, master, burst):
+        if not self.thawed.is_set():
+            await self.thawed.wait()
+        allowed = self.readable if way == "read" else self.writable
+        if not any(address in each and address + length <= each.stop for each in allowed):
+            self.strays.append([way, address])
+        if self.bad == (way, address):
+            self.bad, self.failed = None, [master, int(burst)]
+            self.thawed.clear()
+            raise OSError
+
+    async def _pause(self, clock, stream):
+        """One task for all channels, since a task for each would take most of the test's time."""
+        while True:
+            for channel in stream.sample(self._channels, 4):
+                channel.pause = stream.random() < 0.25
+            await ClockCycles(clock, stream.randint(1, 2))
+
+    @property
+    def unanswered(self):
+        """The bursts that were accepted, and whose last answer has not been made."""
+        ended = sum(sum(each.rlast for each in r) + len(b) for r, b in self._answers)
+        return sum(map(len, self._bursts)) - ended
+
+    @property
+    def is_quiet(self):
+        idle = all(each.empty() and not each.valid.value for each in self._channels)
+        return idle and not self.unanswered
+
+    def allocate(self, size, unit):
+        """A range of addresses, on a multiple of `unit`, that crosses a page a third way in."""
+        self._pages += 1
+        assert self._pages < PAGES
+        start = BASE + PAGE * self._pages - (size // 3 // unit | 1) * unit
+        return range(start, start + size)
+
+    def pointer(self, address):
+        return ctypes.addressof(ctypes.c_char.from_buffer(self.bytes, address - BASE))
+
+    def __getitem__(self, span):
+        return bytes(self.bytes[span.start - BASE : span.stop - BASE])
+
+    def __setitem__(self, span, data):
+        assert len(data) == len(span)
+        self.bytes[span.start - BASE : span.stop - BASE] = data
