@@ -1,13 +1,25 @@
 """Area, clock rate and power in a cell library: `python benchmarks/asic.py LIBERTY …`."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from tables import heading, row
 
 import relayfab
-from relayfab.commands.synth import SynthResult
+from relayfab.commands.synth import SynthResult, measure
+from relayfab.settings.hardware import FlowSettings
+from relayfab_hw.arith.multiplier import Multiplier
+from relayfab_hw.axi.register_file import RegisterFile
+from relayfab_hw.dma.dma import Dma
+from relayfab_hw.node.optics import Optics
+from relayfab_hw.routing.planner import Planner
+from relayfab_hw.unit import Unit
+from relayfab_model.spec.node import NodeParameters, NodeSettings, node_parameters
+from relayfab_model.spec.node_registers import node_registers
+from relayfab_model.spec.parameters import RelayParameters
+from relayfab_model.spec.sizing import LinkSpeed
 
 UNITS: dict[str, tuple[str, dict[str, Any]]] = {
     "Tree builder, 64 nodes": ("treebuilder", {"nodes": 64}),
@@ -19,16 +31,41 @@ UNITS: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
+def node(**relay: Any) -> NodeParameters:
+    return node_parameters(NodeSettings(), RelayParameters(**relay), LinkSpeed())
+
+
+def dma(**relay: Any) -> Dma:
+    shape = node(**relay).dma_shape
+    assert shape
+    return Dma(shape)
+
+
+NODE_PARTS: dict[str, Callable[[], Unit]] = {
+    "DMA, 1 lane of 64 bits": lambda: dma(lanes=1, flit_bits=64),
+    "DMA, 9 lanes of 64 bits": lambda: dma(flit_bits=64),
+    "DMA, 1 lane of 1,024 bits": lambda: dma(lanes=1, flit_bits=1024),
+    "Multiplier of FP32 outputs": lambda: Multiplier(value_bits=32),
+    "Planner, with its tree builder": lambda: Planner(node().builder, node().relay),
+    "The node's optical controller": lambda: Optics(node().optical),
+    "Register file": lambda: RegisterFile(node_registers(node())),
+}
+
+
 def sizes(found: SynthResult) -> list[str]:
     assert found.paths
     whole = (found.paths[0].delay_ps, found.fmax_mhz, found.gates, found.area, found.memory_area)
     return [f"{each:,.0f}" for each in whole]
 
 
-def figures(unit: str, settings: dict[str, Any], liberty: list[Path]) -> list[str]:
-    found = relayfab.synth(unit, liberty=liberty, **settings)
+def figures(name: str, liberty: list[Path]) -> list[str]:
+    if name in UNITS:
+        unit, settings = UNITS[name]
+        found = relayfab.synth(unit, liberty=liberty, **settings)
+    else:
+        found = measure(NODE_PARTS[name](), "relayfab_unit", FlowSettings(liberty=liberty))
     if not (found.paths and found.power_mw):
-        raise SystemExit(f"the {unit} could not be timed")
+        raise SystemExit(f"{name} could not be timed")
     return [*sizes(found), f"{found.power_mw.total:.1f}"]
 
 
@@ -38,9 +75,9 @@ def main() -> None:
     parser.add_argument("--only", default="", help="the rows whose names hold this text")
     asked = parser.parse_args()
     heading("Unit", "Longest path, ps", "MHz", "Cells", "Logic area", "Macro area", "mW at 1 GHz")
-    for name, (unit, settings) in UNITS.items():
+    for name in (*UNITS, *NODE_PARTS):
         if asked.only.lower() in name.lower():
-            row([name, *figures(unit, settings, asked.liberty)])
+            row([name, *figures(name, asked.liberty)])
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from relayfab_synth.proofs.deadlock import batches
 from relayfab_synth.proofs.deadlock.protocol import Guard
 from relayfab_synth.proofs.deadlock.traffic import Traffic
 from relayfab_synth.proofs.harness import Harness
+from relayfab_synth.proofs.harnesses.axi import lite, reader, writer
+from relayfab_synth.proofs.harnesses.bursts import burst_sizes, bursts
 from relayfab_synth.proofs.harnesses.cell_pool import cell_pool
 from relayfab_synth.proofs.harnesses.collector import collector
 from relayfab_synth.proofs.harnesses.combiner import combiner
@@ -32,7 +34,7 @@ from relayfab_synth.proofs.harnesses.subtrees import subtrees
 from relayfab_synth.proofs.harnesses.summer import summer
 from relayfab_synth.proofs.workbench import Fault
 
-UNITS = ("multicast", "reducer", "combiner", "relay", "ocs", "link", "fabric")
+UNITS = ("multicast", "reducer", "combiner", "relay", "ocs", "link", "dma", "fabric")
 _DISPATCH, _COMBINE = ("multicast", "relay"), ("combiner", "relay")
 _BOTH_HALVES, _REDUCER = ("multicast", *_COMBINE), ("reducer", *_COMBINE)
 
@@ -256,6 +258,46 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         {"flit_bits": 32},
         (faults.FLIT_WITHDRAWN,),
     ),
+    Proof(
+        "dma_bursts",
+        ("dma",),
+        bursts,
+        {"data_bits": 1024, "address_bits": 6, "beats_bits": 6},
+        (faults.BURST_TOO_LONG, faults.BURST_WAITS),
+    ),
+    Proof(
+        "dma_sizes_narrow",
+        ("dma",),
+        burst_sizes,
+        {"data_bits": 32, "address_bits": 46},
+        (faults.BURST_TOO_LONG,),
+        induction_cycles=1,
+    ),
+    Proof(
+        "dma_sizes_wide",
+        ("dma",),
+        burst_sizes,
+        {"data_bits": 1024, "address_bits": 41},
+        (faults.BURST_TOO_LONG,),
+        induction_cycles=1,
+    ),
+    Proof(
+        "dma_reader",
+        ("dma",),
+        reader,
+        {"outstanding": 4},
+        (faults.ADDRESS_WITHDRAWN, faults.READ_UNCOUNTED, faults.QUIET_TOO_SOON),
+        quick=True,
+    ),
+    Proof(
+        "dma_writer",
+        ("dma",),
+        writer,
+        {"outstanding": 4, "buffer": 2, "length_bits": 8},
+        (faults.DATA_WAITS, faults.LAST_TOO_SOON, faults.PADDING_WRITTEN),
+        quick=True,
+    ),
+    Proof("axi_lite", ("dma",), lite, {"address_bits": 4}, (faults.RESPONSE_WITHDRAWN,)),
     Proof(
         "ocs",
         ("ocs",),

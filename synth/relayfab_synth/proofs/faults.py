@@ -2,6 +2,10 @@
 
 from amaranth import Mux
 
+from relayfab_hw.axi.lite import AxiLite
+from relayfab_hw.dma.masters.bursts import Bursts
+from relayfab_hw.dma.masters.reader import Reader
+from relayfab_hw.dma.masters.writer import Writer
 from relayfab_hw.link.coding import Crc
 from relayfab_hw.link.framer import Framer
 from relayfab_hw.link.handshake import Handshake
@@ -141,6 +145,63 @@ COLLECT_INTERRUPTED = Fault(
     "a load summer takes the link in the middle of a COLLECT",
     Summer,
     lambda outer, inner: inner.collect_out[0].p.last.eq(1),
+)
+BURST_TOO_LONG = Fault(
+    "bursts",
+    "a burst always has an even number of beats",
+    Bursts,
+    lambda outer, inner: outer.burst.p.more[0].eq(1),
+)
+BURST_WAITS = Fault(
+    "handshakes",
+    "a burst is offered only once it would be taken",
+    Bursts,
+    lambda outer, inner: outer.burst.valid.eq(inner.burst.valid & outer.burst.ready),
+)
+ADDRESS_WITHDRAWN = Fault(
+    "handshakes",
+    "a reader moves on without ARREADY",
+    Reader,
+    lambda outer, inner: inner.arready.eq(1),
+)
+READ_UNCOUNTED = Fault(
+    "bursts",
+    "a read counts as over at its first beat",
+    Reader,
+    lambda outer, inner: inner.rlast.eq(1),
+)
+QUIET_TOO_SOON = Fault(
+    "abort",
+    "a reader is quiet once its address has been taken",
+    Reader,
+    lambda outer, inner: outer.quiet.eq(~inner.arvalid),
+)
+DATA_WAITS = Fault(
+    "handshakes",
+    "WVALID waits for AWREADY",
+    Writer,
+    lambda outer, inner: [
+        outer.wvalid.eq(inner.wvalid & ~inner.awvalid),
+        inner.wready.eq(outer.wready & ~inner.awvalid),
+    ],
+)
+LAST_TOO_SOON = Fault(
+    "bursts",
+    "every beat has WLAST",
+    Writer,
+    lambda outer, inner: outer.wlast.eq(1),
+)
+PADDING_WRITTEN = Fault(
+    "abort",
+    "padding has its strobes set",
+    Writer,
+    lambda outer, inner: outer.wstrb.eq(-1),
+)
+RESPONSE_WITHDRAWN = Fault(
+    "handshakes",
+    "a subordinate moves on without BREADY",
+    AxiLite,
+    lambda outer, inner: inner.s_axil.bready.eq(1),
 )
 SWITCH_ON_REQUEST = Fault(
     "switching",
