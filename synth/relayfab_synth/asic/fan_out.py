@@ -1,4 +1,4 @@
-"""Buffers the loads that ABC cannot see: the pins of flip-flops, macros and other modules."""
+"""Buffers the loads that ABC cannot see: the pins of flip-flops, macros and modules, and ports."""
 
 import math
 from collections import defaultdict
@@ -18,7 +18,7 @@ class _Sink(NamedTuple):
 
 
 def buffer_heavy_nets(
-    design: Design, cells: Mapping[str, Cell], buffer: str, buffer_ps: float
+    design: Design, cells: Mapping[str, Cell], buffer: str, buffer_ps: float, port_ff: float
 ) -> None:
     """No load is to delay its driver by more than `buffer_ps`. The ideal clock gets no buffers."""
     loads_ff = {
@@ -36,6 +36,9 @@ def buffer_heavy_nets(
                 for bit, load in enumerate(loads_ff.get((instance.kind, pin), ())):
                     if load and isinstance(nets[bit], int):
                         sinks[nets[bit]].append(_Sink(load, nets, bit))
+        if name == next(reversed(design)):
+            for net, outputs in _shared_outputs(module, port_ff).items():
+                sinks[net] += outputs
         trees = _Trees(module, buffer, cells[buffer], buffer_ps)
         left_ff = {net: trees.lighten(net, drive[net], found) for net, found in sinks.items()}
         for label, port in module.ports.items():
@@ -43,6 +46,16 @@ def buffer_heavy_nets(
                 loads_ff[name, label] = [left_ff.get(net, 0) for net in port.nets]
             else:
                 drives[name, label] = [drive[net] for net in port.nets]
+
+
+def _shared_outputs(top: Module, port_ff: float) -> dict[Net, list[_Sink]]:
+    """Yosys merges equal registers, such as a bus's strobes, so one may drive many outputs."""
+    outputs: dict[Net, list[_Sink]] = defaultdict(list)
+    for port in top.ports.values():
+        for bit, net in enumerate(port.nets):
+            if not port.is_input and isinstance(net, int):
+                outputs[net].append(_Sink(port_ff, port.nets, bit))
+    return {net: sinks for net, sinks in outputs.items() if len(sinks) > 1}
 
 
 class _Trees:

@@ -84,7 +84,7 @@ def implement(
         raise InputError(f"there is no cell in {library.name} for {', '.join(unmapped)}")
     if library.buffer:
         cells = library.cells | pin_cells(conditions.macro, library.cells[library.buffer].ps_per_ff)
-        buffer_heavy_nets(design, cells, library.buffer, library.buffer_ps)
+        buffer_heavy_nets(design, cells, library.buffer, library.buffer_ps, library.port_ff)
     with (folder / NETLIST).open("w") as file:
         file.writelines(f"{line}\n" for line in verilog_lines(design))
     area = _area(cell_counts(design), library, memories)

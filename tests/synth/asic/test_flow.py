@@ -41,6 +41,14 @@ class Nand(Unit):
         m.d.comb += self.y.eq(registered(m, "result", ~(left & right)))
 
 
+class Strobes(Unit):
+    a: In(1)
+    y: Out(128)
+
+    def build(self, m):
+        m.d.comb += self.y.eq(registered(m, "strobes", self.a.replicate(128)))
+
+
 class TwoClocks(Unit):
     a: In(3)
     far_clk: In(1)
@@ -158,6 +166,13 @@ def test_a_large_memory_that_no_macro_could_be_is_named_and_made_of_flip_flops(s
     with pytest.warns(relayfab.InputWarning, match=r"asynchronously.*top\.ram \(32 × 4\)"):
         result = synth(Direct(32))
     assert (result.ram_bits, result.flip_flops) == (0, 32 * 4 + 5)
+
+
+@needs_opensta
+def test_a_register_that_drives_many_outputs_is_buffered(synth):
+    found = synth(Strobes(), library(ps_per_ff=4))
+    assert found.flip_flops == 1
+    assert found.paths[0].delay_ps < 600  # unbuffered, 100 + 128 outputs × 12 ps
 
 
 @needs_opensta
