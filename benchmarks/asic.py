@@ -42,7 +42,6 @@ def dma(**relay: Any) -> Dma:
 
 
 NODE_PARTS: dict[str, Callable[[], Unit]] = {
-    "DMA, 1 lane of 64 bits": lambda: dma(lanes=1, flit_bits=64),
     "DMA, 9 lanes of 64 bits": lambda: dma(flit_bits=64),
     "DMA, 1 lane of 1,024 bits": lambda: dma(lanes=1, flit_bits=1024),
     "Multiplier of FP32 outputs": lambda: Multiplier(value_bits=32),

@@ -271,7 +271,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         burst_sizes,
         {"data_bits": 32, "address_bits": 46},
         (faults.BURST_TOO_LONG,),
-        induction_cycles=1,
+        induction_cycles=2,
     ),
     Proof(
         "dma_sizes_wide",
@@ -279,7 +279,7 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         burst_sizes,
         {"data_bits": 1024, "address_bits": 41},
         (faults.BURST_TOO_LONG,),
-        induction_cycles=1,
+        induction_cycles=2,
     ),
     Proof(
         "dma_reader",

@@ -9,7 +9,6 @@ from relayfab_hw.relay.parts.fifo import Fifo
 from relayfab_synth.proofs.harness import Harness
 
 _PAGE_BYTES, _MOST_BEATS = 4096, 256
-_IDLE, _MEASURE, _OFFER = range(3)
 
 
 def _claim_cut(
@@ -104,8 +103,8 @@ def burst_sizes(*, data_bits: int, address_bits: int) -> Harness:
     _claim_cut(h, burst.p, due.address, due.beats, data_bits=data_bits, when=burst.valid)
 
     longest = min(_MOST_BEATS, 8 * _PAGE_BYTES // data_bits)
-    state, cut = h.probe(Bursts, "fsm_state", 2), h.probe(Bursts, "beats", range(longest + 1))
-    h.invariant("state", Mux(busy, state.matches(_MEASURE, _OFFER), state == _IDLE))
+    cut = h.probe(Bursts, "beats", range(longest + 1))
+    h.invariant("prompt", ~h.lasted("withheld", busy & ~burst.valid, 1))
     h.invariant("left", h.probe(Bursts, "left", layout) == due)
     h.invariant("beats", cut == beats, when=burst.valid)
     h.goal(h.ever("was_longest", taken & (beats == longest) & ~burst.p.ends) & taken & burst.p.ends)
