@@ -28,7 +28,8 @@ class Bursts(Unit):
         fronts = [queue(m, f"client_{n}", each, 2) for n, each in enumerate(self.command)]
         chosen = lowest_alone(m, "chosen", Cat(each.valid for each in fronts))
         left = Signal(fronts[0].payload.shape())
-        beats, ends = Signal(range(self._longest + 1)), Signal()
+        beats = Signal(range(self._longest + 1))
+        ends = Signal()
         room = named(m, "room", self._longest - left.address[: index_bits(self._longest)])
         with m.FSM():
             with m.State("IDLE"), m.If(chosen.any()):
