@@ -10,11 +10,11 @@ from relayfab_model.dma.queue import (
     pop,
     push,
     push_command,
-    put_word,
 )
 from relayfab_model.dma.submissions import COUNT_MASK
 from relayfab_model.kernel.jit import hot
 from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.ram import put_word
 from relayfab_model.spec import dma
 
 LIST, COMPLETION = range(2)

@@ -19,11 +19,10 @@ from relayfab_model.dma.queue import (
     has_room,
     pop,
     push_command,
-    put_word,
-    word_at,
 )
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
+from relayfab_model.relay.parts.ram import put_word, word_at
 from relayfab_model.spec.tree_builder import EMPTY_SLOT
 
 _IDLE, _DESCRIBE, _NEXT, _IDS, _GATES, _OFFER = range(6)

@@ -171,13 +171,3 @@ def pop(queue: Queue, now: Now) -> Item:
 @hot
 def empty(queue: Queue) -> None:
     queue.head = queue.count = queue.pushed = queue.popped = 0
-
-
-@hot
-def word_at(ram: Ram, at: int) -> int:
-    return int(ram.flits[at]) | int(ram.flits[at + 1]) << 16
-
-
-@hot
-def put_word(ram: Ram, at: int, word: int) -> None:
-    ram.flits[at], ram.flits[at + 1] = word & 0xFFFF, word >> 16 & 0xFFFF

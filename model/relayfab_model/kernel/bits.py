@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 from numba.extending import overload, overload_method
 
 from relayfab_model.kernel.jit import hot, step
+
+unsigned = np.uint64
+"""An index that cannot be negative lets the compiler use vector instructions."""
 
 
 def lowest(mask: int) -> int:

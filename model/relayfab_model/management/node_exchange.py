@@ -58,7 +58,7 @@ class NodeExchange:
         )
         self.drivers = [fabric.drivers[node] for node in node_map]
         self._tables, self._progress, self._nodes = tables, progress, range(topology.nodes)
-        self.tag = self._start = self._rest_cycles = 0
+        self.tag = self._start = self.rest_cycles = 0
         self._phase = Event.RECEIVED
         self.cycles = {event: np.full(topology.nodes, NOT_YET) for event in Event}
         """When each node's completion was written."""
@@ -70,9 +70,11 @@ class NodeExchange:
             self.trees, self.topology, self.buffers.token_flits, self.buffers.output_flits
         )
 
-    def load_tables(self) -> None:
-        for driver, own in zip(self.drivers, self._tables.own.values(), strict=True):
-            driver.load(self._tables.shared + own)
+    def load_tables(self, *nodes: int) -> None:
+        """Of these nodes, or of all."""
+        own = list(self._tables.own.values())
+        for node in nodes or self._nodes:
+            self.drivers[node].load(self._tables.shared + own[node])
 
     @property
     def is_ready(self) -> bool:
@@ -100,7 +102,7 @@ class NodeExchange:
         chunks = -(-buffers.output_flits // relay.chunk_flits)
         cycles = int(self._peaks[node]) * (buffers.output_flits + 2 * chunks)
         period = (cycles << dma.PERIOD_FRACTION_BITS) // max(1, int(buffers.tokens[node]))
-        self._rest_cycles = max(self._rest_cycles, period >> dma.PERIOD_FRACTION_BITS)
+        self.rest_cycles = max(self.rest_cycles, period >> dma.PERIOD_FRACTION_BITS)
         driver.submit(
             Kind.COMBINE,
             self.tag,
@@ -178,7 +180,7 @@ class NodeExchange:
                 )
         moved = max(since, int(columns(fabric.nodes)["moved_cycle"][self.node_map].max()))
         patience = (
-            _PATIENCE_CYCLES + 2 * (fabric.outage_cycles + fabric.memory_cycles) + self._rest_cycles
+            _PATIENCE_CYCLES + 2 * (fabric.outage_cycles + fabric.memory_cycles) + self.rest_cycles
         )
         if fabric.cycle - moved > patience:
             raise CheckError(f"{what} stopped at cycle {moved}:\n{who_waits(fabric)}")

@@ -75,14 +75,18 @@ class Schedule:
         self._attempts: list[Attempt] = []
         self._under_way = self.origin = self.cycles = 0
 
-    def run(self) -> None:
+    def power_up(self) -> None:
         fabric, layouts, failures = self._fabric, self._network.layouts, self._network.failures
         fabric.schedule(each for each in failures if each.cycle is None)
         self._together([self.supervisor.power_up()])
         if fabric.has_tables:  # which count in no batch's time, nor in a failure's
             groups = layouts[0].partition
-            self._together([self._set_up(self._job(each, 0).exchange, each) for each in groups])
+            self._together([self._set_up(self.job(each, 0).exchange, each) for each in groups])
         self.origin = fabric.cycle
+
+    def run(self) -> None:
+        fabric, layouts, failures = self._fabric, self._network.layouts, self._network.failures
+        self.power_up()
         fabric.schedule(each for each in failures if each.cycle is not None)
         for number, layout in enumerate(layouts):
             stage = _Stage(number, layout, next(iter(layouts[number + 1 :]), None))
@@ -126,6 +130,12 @@ class Schedule:
             for each in self.supervisor.log
         ]
 
+    def work_together(self, processes: list[Steps]) -> None:
+        """After `power_up`, in place of `run`."""
+        self._under_way += 1
+        self._together(processes)
+        self._under_way -= 1
+
     def _together(self, processes: list[Steps]) -> None:
         while processes := [each for each in processes if next(each, True) is None]:
             if not self._under_way:
@@ -160,7 +170,7 @@ class Schedule:
             self._under_way -= 1
         stage.busy.discard(group)
 
-    def _job(self, group: range, layer: int) -> Job:
+    def job(self, group: range, layer: int) -> Job:
         supervisor = self.supervisor
         layout, topology = supervisor.layout, supervisor.topology(group)
         index, epoch = layout.partition.index(group), supervisor.epoch(group)
@@ -177,7 +187,7 @@ class Schedule:
     def _attempt(self, stage: _Stage, group: range, done: int) -> Generator[None, None, Attempt]:
         supervisor, work = self.supervisor, self._work
         nodes = supervisor.topology(group).groups[supervisor.layout.partition.index(group)]
-        job, epoch = self._job(group, done % work.layers), supervisor.epoch(group)
+        job, epoch = self.job(group, done % work.layers), supervisor.epoch(group)
         yield from self._set_up(exchange := job.exchange, group)
         figures: dict[str, int] = {}
         start = self._now

@@ -7,6 +7,8 @@ from relayfab_model.spec.presets import PresetSettings
 from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_model.topology.settings import LinkSettings
 
+HOST_LATENCY_NS = 200
+"""An assumption: from a whole node's read or write of memory to its answer."""
 _WINDOW_PER_CELL, _PACED_WINDOW_PER_CELL = 2, 4
 """Hosts that do not pace their COLLECTs jam the fabric with the larger window."""
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,21 +11,26 @@ from relayfab_model.errors import InputError, Key
 from relayfab_model.io import units
 from relayfab_model.management.node_exchange import NodeExchange
 from relayfab_model.management.node_fabric import NodeFabric
+from relayfab_model.management.node_overlap import Turn, overlapped
 from relayfab_model.management.schedule import Job
 from relayfab_model.network.network import Network
+from relayfab_model.optical.plant.layout import Layout
 from relayfab_model.progress import Progress, silent
 from relayfab_model.relay.host.formats import DISPATCH_FORMATS
 from relayfab_model.relay.observer import UNOBSERVED, Observer
 from relayfab_model.routing.builder_tables import group_tables
-from relayfab_model.simulation.result import SimulationResult
+from relayfab_model.simulation.ledger import Ledger
+from relayfab_model.simulation.overlap import Part, expert_times, shares_of
+from relayfab_model.simulation.result import Overlap, SimulationResult
 from relayfab_model.simulation.settings import SimulationSettings
 from relayfab_model.simulation.simulation import DEFAULT_SETTINGS, Share, Simulation
-from relayfab_model.spec.dma import DmaParameters
+from relayfab_model.spec.dma import DmaParameters, Event
 from relayfab_model.spec.node import NodeParameters, needs_axi_width, node_parameters
 from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.spec.tree_builder import BuilderSettings
 from relayfab_model.topology.graph import Topology
 from relayfab_model.topology.settings import AnyTopology
+from relayfab_model.workload.batch import Batch
 from relayfab_model.workload.settings import Traffic
 from relayfab_model.workload.workload import Batches
 
@@ -42,7 +48,8 @@ class NodeSimulation(Simulation):
         progress: Progress = silent,
         node: NodeParameters | None = None,
     ) -> None:
-        self._node = node
+        self._node, self._payloads = node, not settings.timing_only
+        self._parts: list[Part] = []
         super().__init__(workload, topology, settings, progress)
 
     def _fitted(self, relay: RelayParameters) -> RelayParameters:
@@ -99,22 +106,71 @@ class NodeSimulation(Simulation):
         )
 
     def run(self, observer: Observer = UNOBSERVED) -> SimulationResult:
-        return replace(super().run(observer), unit="node")
+        result = self._run_overlapped(observer) if self.settings.overlap else super().run(observer)
+        return replace(result, unit="node")
+
+    def _laid_out(self, layer: int, layout: Layout) -> Batch:
+        return self._parts[layer].batch if self._parts else super()._laid_out(layer, layout)
+
+    def _run_overlapped(self, observer: Observer) -> SimulationResult:
+        """Then again with barriers, on a fabric that carries no values and that nothing watches."""
+        assert isinstance(self.fabric, NodeFabric)
+        layers, healthy = range(len(self.batches)), self.network.healthy
+        self._parts = parts = shares_of([self.batches.batch(layer, healthy) for layer in layers])
+        self.ledger = Ledger([part.batch.tokens for part in parts], self.hidden, self.settings)
+        schedule = self._schedule(self.fabric, observer, len(parts))
+        schedule.power_up()
+        groups = [
+            [schedule.job(group, index) for index in range(len(parts))]
+            for group in schedule.supervisor.layout.partition
+        ]
+        turns = [[self._turn(job) for job in jobs] for jobs in groups]
+        expert = None if self.settings.timing_only else self.expert
+        schedule.work_together([overlapped(each, self.window, expert) for each in turns])
+        for job in chain(*groups):
+            job.keep_results(0, 0)
+        exchanges = [turn.exchange for turn in chain(*turns)]
+        end, hops = (
+            max(each.cycles[Event.SUMMED].max() for each in exchanges),
+            self.fabric.flit_hops,
+        )
+
+        self.fabric, self._payloads = self._fabric(payloads=False), False
+        result = self._run_supervised(self.fabric, UNOBSERVED, len(parts))
+        overlap = Overlap(
+            batches=len(parts),
+            cycles=int(end) - schedule.origin,
+            barrier_cycles=round(result.block_seconds * 1e9 / self.cycle_ns),
+        )
+        return replace(result, layers=len(layers), overlap=overlap, flit_hops=hops, timeline=None)
+
+    def _turn(self, job: Job) -> Turn:
+        exchange = job.exchange
+        assert isinstance(exchange, NodeExchange)
+        batch, nodes = exchange.batch, exchange.topology.nodes
+        (pairs,) = expert_times(
+            [batch], nodes, self.settings, self.hidden, self.cycle_ns
+        ).pair_cycles
+        chosen, replicas = batch.replicas >= 0, len(batch.placements[0].node)
+        return Turn(exchange, np.bincount(batch.replicas[chosen], pairs[chosen], replicas))
 
     def _job(
         self, observer: Observer, share: Share, node_map: NDArray[np.int64], epoch: int
     ) -> Job:
-        assert isinstance(self.fabric, NodeFabric)
-        exchange = self.exchange(share, node_map)
+        exchange, layer, rows = self.exchange(share, node_map), share.layer, share.rows
+        if not self._payloads:
+            return Job(exchange, lambda: None, partial(self._keep_figures, share, exchange))
+        if self._parts:  # whose rows are among those of all the layers
+            rows = self._parts[layer].rows[rows]
+            layers = map(self.activations.of_layer, range(len(self.batches)))
+            exchange.set_tokens(np.concatenate(list(layers))[rows])
+        else:
+            exchange.set_tokens(self.activations.of_layer(layer)[rows])
 
         def keep_results(dispatch_cycles: int, combine_cycles: int) -> None:
             self._keep_figures(share, exchange, dispatch_cycles, combine_cycles)
-            if not self.settings.timing_only:
-                self.ledger.add_sums(share.layer, exchange.output(), share.rows)
+            self.ledger.add_sums(None if self._parts else layer, exchange.output(), rows)
 
-        if self.settings.timing_only:
-            return Job(exchange, lambda: None, keep_results)
-        exchange.set_tokens(self.activations.of_layer(share.layer)[share.rows])
         return Job(exchange, partial(exchange.run_experts, self.expert), keep_results)
 
     def exchange(self, share: Share, node_map: NDArray[np.int64]) -> NodeExchange:
@@ -129,7 +185,7 @@ class NodeSimulation(Simulation):
             node_map=node_map,
             hidden=self.hidden,
             dispatch_format=DISPATCH_FORMATS[self.settings.dispatch_format],
-            payloads=not self.settings.timing_only,
+            payloads=self._payloads,
             progress=self._progress,
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from relayfab_model.errors import InputError, Key, Part
+from relayfab_model.errors import InputError, Key
 from relayfab_model.relay.host.state import TAGS
 from relayfab_model.relay.overlap.accelerators import ExpertTimes
 from relayfab_model.simulation.ledger import roofline_of
@@ -21,7 +21,7 @@ _OVERLAP = Key("overlap", True)
 _MOST_EXPERT_CYCLES = 10**9
 
 
-class Share(NamedTuple):
+class Part(NamedTuple):
     """One of the batches that take turns."""
 
     batch: Batch
@@ -31,7 +31,7 @@ class Share(NamedTuple):
 
 def check_overlap(relay: RelayParameters, layers: int) -> None:
     if relay.batches < TAGS:
-        needs: list[Part] = [Key("batches", TAGS)]
+        needs: list[str | Key] = [Key("batches", TAGS)]
         if relay.cells < (least := smallest_cells(relay.depth_limit, TAGS)):
             needs += [", and so ", Key("cells", least), " or more"]
         raise InputError(_OVERLAP, " could deadlock unless the relays have ", *needs)
@@ -44,12 +44,12 @@ def check_overlap(relay: RelayParameters, layers: int) -> None:
         )
 
 
-def shares_of(layers: list[Batch]) -> list[Share]:
+def shares_of(layers: list[Batch]) -> list[Part]:
     """The layers; or of a single one, the first half of each source's tokens, and then the rest."""
     if len(layers) > 1:
         ends = np.cumsum([batch.tokens for batch in layers])
         return [
-            Share(batch, np.arange(end - batch.tokens, end))
+            Part(batch, np.arange(end - batch.tokens, end))
             for batch, end in zip(layers, ends, strict=True)
         ]
     (whole,) = layers
@@ -58,7 +58,7 @@ def shares_of(layers: list[Batch]) -> list[Share]:
         raise InputError(_OVERLAP, " needs two layers, or a node with two tokens")
     halves = [(whole.rows(chosen), np.flatnonzero(chosen)) for chosen in (~later, later)]
     return [
-        Share(replace(half, token_ids=places_among_equals(half.sources)), rows)
+        Part(replace(half, token_ids=places_among_equals(half.sources)), rows)
         for half, rows in halves
     ]
 

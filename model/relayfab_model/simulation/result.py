@@ -29,9 +29,9 @@ class Overlap:
     """From the first dispatch to the last result, with the experts' time."""
     barrier_cycles: int
     """The same batches and trees, one after another: dispatch, the experts, and then combine."""
-    requests: int
-    early_requests: int
-    """Those that reached a host before its experts had finished the token."""
+    requests: int | None = None
+    early_requests: int | None = None
+    """Those that came before the token's experts had finished. Whole nodes count neither."""
 
 
 @dataclass(frozen=True, kw_only=True)

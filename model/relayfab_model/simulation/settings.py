@@ -6,7 +6,12 @@ from typing import TYPE_CHECKING, Any, Union
 from relayfab_model.errors import InputError, Key
 from relayfab_model.io import units
 from relayfab_model.network.settings import ChangeSettings, NetworkSettings
-from relayfab_model.relay.settings import FormatSettings, HostSettings, PresetRelaySettings
+from relayfab_model.relay.settings import (
+    HOST_LATENCY_NS,
+    FormatSettings,
+    HostSettings,
+    PresetRelaySettings,
+)
 from relayfab_model.routing.settings import PolicySettings
 from relayfab_model.settings import File, Settings, Use, like, setting
 from relayfab_model.spec.node import NodeSettings
@@ -84,7 +89,9 @@ class WholeNodeSettings(NodeSettings):
         choices=("relay", "node"),
     )
     host_latency: str = setting(
-        "200ns", "From a node's read or write to its answer. An assumption.", check=units.latency_ns
+        f"{HOST_LATENCY_NS}ns",
+        "From a node's read or write to its answer. An assumption.",
+        check=units.latency_ns,
     )
     max_tokens: int | None = like(BuilderSettings, "max_tokens", default=None, shown="the batch's")
     builder_stages: int = like(BuilderSettings, "builder_stages")

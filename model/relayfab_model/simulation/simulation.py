@@ -153,7 +153,7 @@ class Simulation:
 
     def run(self, observer: Observer = UNOBSERVED) -> SimulationResult:
         if isinstance(self.fabric, OpticalFabric):
-            return self._run_supervised(self.fabric, observer)
+            return self._run_supervised(self.fabric, observer, len(self.batches))
         if self.settings.overlap:
             return self._run_overlapped(observer)
         for layer in range(len(self.batches)):
@@ -305,14 +305,18 @@ class Simulation:
             exchange.combine(self.window)
             self.ledger.add_groups(index, exchange, dispatch, exchange.phase_cycles)
 
-    def _run_supervised(self, fabric: OpticalFabric, observer: Observer) -> SimulationResult:
+    def _schedule(self, fabric: OpticalFabric, observer: Observer, layers: int) -> Schedule:
         def prepare(layer: int, layout: Layout, topology: Topology, index: int, *at: Any) -> Job:
             return self._job(observer, self.share(layer, layout, topology, index), *at)
 
-        work = Work(len(self.batches), self.window, prepare)
-        schedule = Schedule(fabric, self.network, work, self._progress)
         self._progress(COMPILING, 0, 0)
         fabric.compile()
+        return Schedule(fabric, self.network, Work(layers, self.window, prepare), self._progress)
+
+    def _run_supervised(
+        self, fabric: OpticalFabric, observer: Observer, layers: int
+    ) -> SimulationResult:
+        schedule = self._schedule(fabric, observer, layers)
         schedule.run()
         supervisor, self._origin_cycle = schedule.supervisor, schedule.origin
         self.ledger.keep_only(supervisor.layout.partition)
@@ -336,13 +340,15 @@ class Simulation:
         """On what the supervisor knows is left of the layout."""
         router = self._router(topology, layout.healthy)
         router.depth_limits[index] = min(router.depth_limits[index], self.parameters.depth_limit)
-        laid_out = self.batches.batch(layer, layout.healthy)
-        whole = self._migration.apply(laid_out, layout.healthy, topology)
+        whole = self._migration.apply(self._laid_out(layer, layout), layout.healthy, topology)
         rows, batch = whole.within(index, router.groups[index].members)
         trees = router.route_group(index, batch, self.policy)
         self._rounds = max(self._rounds, *trees.rounds)
         block, members = layout.partition[index], topology.groups[index]
         return Share(layer, block, members, router, index, rows, batch, trees)
+
+    def _laid_out(self, layer: int, layout: Layout) -> Batch:
+        return self.batches.batch(layer, layout.healthy)
 
     def _keep_figures(self, share: Share, exchange: Timed, *cycles: int) -> None:
         self._members[share.block] = share.members

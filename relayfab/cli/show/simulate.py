@@ -54,6 +54,7 @@ def show_simulations(results: Sequence[SimulationResult]) -> None:
             for cycles in (overlap.cycles, overlap.barrier_cycles)
         )
         print(f"with the experts, they take {overlapped} overlapped, and {barriers} with barriers")
+    if overlap and overlap.requests is not None:
         print(
             f"{overlap.early_requests:,} of {overlap.requests:,} requests came before their "
             "experts had finished"

@@ -14,10 +14,8 @@ from relayfab_model.dma.queue import (
     has_room,
     pop,
     push,
-    put_word,
-    word_at,
 )
-from relayfab_model.kernel.bits import has
+from relayfab_model.kernel.bits import has, unsigned
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
 from relayfab_model.relay.combine.reducer import (
@@ -31,7 +29,7 @@ from relayfab_model.relay.combine.reducer import (
 )
 from relayfab_model.relay.parts.bus import Bus, offer
 from relayfab_model.relay.parts.header import get
-from relayfab_model.relay.parts.ram import Ram, RamPlan, copy_flits
+from relayfab_model.relay.parts.ram import Ram, RamPlan, copy_flits, put_word, word_at
 from relayfab_model.spec import numbers, wire
 from relayfab_model.spec.dma import MULTIPLIER_STAGES
 
@@ -85,15 +83,21 @@ def drive_weigher(unit: Weigher, now: Now, bus: Bus, port: int) -> None:
         offer(bus, port, front_words(unit.sums), front(unit.sums, now).last)
 
 
+@hot
+def _product(gate: int, value: int) -> int:
+    product = np.uint32(gate).view(np.float32) * np.uint32(value).view(np.float32)
+    return int(np.float32(product).view(np.uint32))
+
+
 @step
 def _multiply(ram: Ram, to: int, outputs: int, values: int, gate: int) -> None:
-    factor, is_fp32 = np.uint32(gate).view(np.float32), values != ram.flit_words
+    if values != ram.flit_words:
+        for value in range(values):
+            put_word(ram, to + 2 * value, _product(gate, word_at(ram, outputs + 2 * value)))
+        return
     for value in range(values):
-        bits = (
-            word_at(ram, outputs + 2 * value) if is_fp32 else int(ram.flits[outputs + value]) << 16
-        )
-        product = np.float32(factor * np.uint32(bits).view(np.float32))
-        put_word(ram, to + 2 * value, int(product.view(np.uint32)))
+        widened = int(ram.flits[unsigned(outputs + value)]) << 16
+        put_word(ram, to + 2 * value, _product(gate, widened))
 
 
 @step
@@ -102,7 +106,7 @@ def _round(ram: Ram, to: int, sums: int, values: int) -> None:
         copy_flits(ram, to, sums, 1)
         return
     for value in range(values):
-        ram.flits[to + value] = _round_to_bf16(word_at(ram, sums + 2 * value))
+        ram.flits[unsigned(to + value)] = _round_to_bf16(word_at(ram, sums + 2 * value))
 
 
 @step

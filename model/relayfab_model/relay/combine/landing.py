@@ -5,14 +5,14 @@ from typing import Annotated
 from relayfab_model.kernel.bits import has, lowest, next_in_turn, with_bit
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
-from relayfab_model.relay.combine.reducer import read_fp32, write_fp32
+from relayfab_model.relay.combine.reducer import write_fp32
 from relayfab_model.relay.parts.buffer import Buffer
 from relayfab_model.relay.parts.bus import Bus
 from relayfab_model.relay.parts.cell_pool import CellPool, build_cell_pool, give_back, take_cell
 from relayfab_model.relay.parts.control import Control
 from relayfab_model.relay.parts.fifo import Fifo, build_fifo, pop, push
 from relayfab_model.relay.parts.header import get
-from relayfab_model.relay.parts.ram import Ram, RamPlan
+from relayfab_model.relay.parts.ram import Ram, RamPlan, word_at
 from relayfab_model.relay.parts.receiver import (
     NOWHERE,
     Receiver,
@@ -148,7 +148,7 @@ def _store(landings: Landings, ram: Ram, to: int, data: int) -> None:
     # A lone operand never meets an adder, so NaNs are made canonical on the way in.
     for word in range(0, ram.flit_words, 1 + landings.fp32):
         if landings.fp32:
-            write_fp32(ram, to + word, read_fp32(ram, data + word))
+            write_fp32(ram, to + word, word_at(ram, data + word))
         else:
             ram.flits[to + word] = _canonical_bf16(int(ram.flits[data + word]))
 

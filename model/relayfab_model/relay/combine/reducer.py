@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from relayfab_model.kernel.bits import has
+from relayfab_model.kernel.bits import has, unsigned
 from relayfab_model.kernel.jit import hot, step
 from relayfab_model.kernel.record import Record
-from relayfab_model.relay.parts.ram import BLANK, Ram, RamPlan
+from relayfab_model.relay.parts.ram import BLANK, Ram, RamPlan, put_word, word_at
 from relayfab_model.spec import numbers
 
 _round_to_bf16 = step(numbers.round_to_bf16)
@@ -68,32 +68,42 @@ def operand_ready(reducer: Reducer, sum_ready: int) -> bool:
 
 
 @hot
-def read_fp32(ram: Ram, at: int) -> int:
-    return int(np.int64(ram.flits[at]) | np.int64(ram.flits[at + 1]) << 16)
+def write_fp32(ram: Ram, at: int, bits: int) -> None:
+    """With the canonical NaN."""
+    put_word(ram, at, _canonical_fp32(bits))
 
 
 @hot
-def write_fp32(ram: Ram, at: int, bits: int) -> None:
-    """With the canonical NaN."""
-    bits = _canonical_fp32(bits)
-    ram.flits[at], ram.flits[at + 1] = bits & 0xFFFF, bits >> 16
+def _add(ram: Ram, accumulator: int, operand: int, adding: int) -> None:
+    total = np.uint32(operand).view(np.float32)
+    if adding:
+        total = np.float32(np.int32(ram.tables[unsigned(accumulator)]).view(np.float32) + total)
+    ram.tables[unsigned(accumulator)] = np.float32(total).view(np.int32)
+
+
+@hot
+def _total(ram: Ram, accumulator: int) -> int:
+    return int(ram.tables[unsigned(accumulator)]) & 0xFFFF_FFFF
 
 
 @step
 def _accumulate(reducer: Reducer, ram: Ram, data: int, final: int) -> None:
-    accumulators = reducer.accumulators + reducer.index * ram.flit_words
-    result = reducer.results + reducer.result_tail * ram.flit_words
-    for word in range(0, ram.flit_words, 1 + reducer.fp32):
-        operand = read_fp32(ram, data + word) if reducer.fp32 else int(ram.flits[data + word]) << 16
-        total = np.uint32(operand).view(np.float32)
-        if reducer.adding:
-            total = np.float32(np.int32(ram.tables[accumulators + word]).view(np.float32) + total)
-        bits = np.float32(total).view(np.int32)
-        ram.tables[accumulators + word] = bits
-        if final and reducer.fp32:
-            write_fp32(ram, result + word, int(bits) & 0xFFFF_FFFF)
-        elif final:
-            ram.flits[result + word] = _round_to_bf16(int(bits) & 0xFFFF_FFFF)
+    """Each loop is plain enough for vector instructions."""
+    totals, adding = reducer.accumulators + reducer.index * ram.flit_words, reducer.adding
+    result, values = (
+        reducer.results + reducer.result_tail * ram.flit_words,
+        ram.flit_words >> reducer.fp32,
+    )
+    if reducer.fp32:
+        for value in range(values):
+            _add(ram, totals + value, word_at(ram, data + 2 * value), adding)
+        for value in range(values * final):
+            write_fp32(ram, result + 2 * value, _total(ram, totals + value))
+    else:
+        for value in range(values):
+            _add(ram, totals + value, int(ram.flits[unsigned(data + value)]) << 16, adding)
+        for value in range(values * final):
+            ram.flits[unsigned(result + value)] = _round_to_bf16(_total(ram, totals + value))
     reducer.result_tail = (reducer.result_tail + final) % (reducer.output_stage + 1)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from relayfab_model.kernel.bits import unsigned
 from relayfab_model.kernel.jit import step
 from relayfab_model.spec import wire
 
@@ -39,7 +40,7 @@ def header_flits(entries: int, entry_bits: int, flit_words: int) -> int:
 @step
 def clear(flits: Any, start: int, words: int) -> None:
     for word in range(words):
-        flits[start + word] = 0
+        flits[unsigned(start + word)] = 0
 
 
 @step

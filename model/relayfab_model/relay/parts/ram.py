@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from relayfab_model.kernel.bits import unsigned
 from relayfab_model.kernel.jit import hot, step
 
 BLANK = -1
@@ -45,12 +48,22 @@ class RamPlan:
 @step
 def copy_words(target: Any, to: int, source: Any, start: int, words: int) -> None:
     for word in range(words):
-        target[to + word] = source[start + word]
+        target[unsigned(to + word)] = source[unsigned(start + word)]
 
 
 @hot
 def copy_flits(ram: Ram, to: int, start: int, count: int) -> None:
     copy_words(ram.flits, to, ram.flits, start, count * ram.flit_words)
+
+
+@hot
+def word_at(ram: Ram, at: int) -> int:
+    return int(np.int64(ram.flits[unsigned(at)]) | np.int64(ram.flits[unsigned(at + 1)]) << 16)
+
+
+@hot
+def put_word(ram: Ram, at: int, word: int) -> None:
+    ram.flits[unsigned(at)], ram.flits[unsigned(at + 1)] = word & 0xFFFF, word >> 16 & 0xFFFF
 
 
 @step

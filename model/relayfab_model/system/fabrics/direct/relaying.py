@@ -1,6 +1,6 @@
-"""Dispatch and combine on relays: the router's trees, timed by the flits on each link.
+"""Dispatch and combine on whole nodes: the router's trees, timed by the flits on each link.
 
-It stands in for the cycle-level model, with the relay that `simulate` would fit to the links.
+It stands in for the cycle-level model, with the node that `simulate` would fit to the links.
 """
 
 from collections.abc import Hashable, Sequence
@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from relayfab_model.network.network import Network
 from relayfab_model.progress import Progress
+from relayfab_model.relay.settings import HOST_LATENCY_NS
 from relayfab_model.routing.policies.policy import Policy
 from relayfab_model.routing.router import Router
 from relayfab_model.routing.trees import ROOT, Trees
 from relayfab_model.spec import wire
+from relayfab_model.spec.link import LinkParameters
 from relayfab_model.spec.parameters import RelayParameters
 from relayfab_model.spec.sizing import LinkSpeed
 from relayfab_model.system.fabrics.interconnect import Carried, Carrier
@@ -26,13 +28,21 @@ from relayfab_model.workload.migration import ExpertMigration
 
 _COMBINE_SHARE = 0.94
 """Of all its links' rate at once, what a relay sustains in combine. Fitted to the cycle model."""
+_HOST_TRIPS = (5, 5)
+"""To memory and back, in a phase's critical path. Dispatch reads a descriptor, ids and a token, and
+writes a row and then its lists' lengths. Combine reads two descriptors, a record and an output, and
+writes a sum."""
 
 
 @cache
 def framing(link: LinkSpeed) -> float:
     """A link's time over its payload's, for a long message."""
     relay = RelayParameters.for_links(link)
-    return 1 + relay.header.bare.flits / relay.chunk_flits
+    return (1 + relay.header.bare.flits / relay.chunk_flits) / _adapter(relay).payload_share
+
+
+def _adapter(relay: RelayParameters) -> LinkParameters:
+    return LinkParameters(flit_bits=relay.flit_bits)
 
 
 class RelayCarrier(Carrier):
@@ -61,24 +71,40 @@ class RelayCarrier(Carrier):
         if trees.combine:
             collects = chunks * _header_flits(trees.combine, topology, bits)
         pairs = wire.flits_for(batch.replicas.shape[1] * wire.PAIR_BITS, bits)
-        dispatch = headers + copies * (payload + pairs)
+        adapter, served = _adapter(relay), batch.served_by(trees.replicas, topology.group_of)
+        credits = 0 if adapter.frame.piggybacks else chunks * copies[topology.opposites]
+        dispatch = (headers + copies * (payload + pairs) + credits) / adapter.payload_share
         # COLLECTs go down the tree, and the sums come back over the opposite links.
         partials = sums * (payload + chunks * relay.header.bare.flits)
-        combine = collects + partials[topology.opposites]
+        combine = (collects + partials[topology.opposites]) / adapter.payload_share
         tails = topology.arcs.tail
         of_node = np.bincount(tails, combine)[tails] / np.bincount(tails, topology.shares)[tails]
         contended = np.bincount(tails)[tails] > 1
         combine = np.maximum(combine, contended * of_node * topology.shares / _COMBINE_SHARE)
+        outputs = _outputs_read(served, trees.phases[1], topology)[topology.opposites]
+        combine = np.maximum(
+            combine, outputs * (payload + chunks) * topology.shares / _COMBINE_SHARE
+        )
 
         cycle = bits / (topology.full_rate * 1e9)
         busy = np.array([dispatch, combine]) * cycle / topology.shares / token_bytes
-        hop = max(link.latency_ns for link in topology.links) / 1e9 + relay.hop_cycles * cycle
+        hop = max(link.latency_ns for link in topology.links) / 1e9
+        hop += (relay.hop_cycles + adapter.latency_cycles) * cycle
+        host = [trips * HOST_LATENCY_NS / 1e9 for trips in _HOST_TRIPS]
         down, up = (int(each.depth.max(initial=0)) for each in trees.phases)
         chunk = min(payload, relay.chunk_flits) * cycle
         # A dispatch cuts through, and a sum waits for its last operand.
-        out = TransferCost(down * hop + chunk, busy[0])
-        back = TransferCost(up * (2 * hop + chunk) + chunk, busy[1])
-        return Carried(batch.served_by(trees.replicas, topology.group_of), (out, back))
+        out = TransferCost(host[0] + down * hop + chunk, busy[0])
+        back = TransferCost(host[1] + up * (2 * hop + chunk) + chunk, busy[1])
+        return Carried(served, (out, back))
+
+
+def _outputs_read(batch: Batch, trees: Trees, topology: Topology) -> NDArray[np.float64]:
+    """[arcs]: the experts' outputs that the lane at each one's head reads, for its COLLECTs."""
+    entries = np.flatnonzero(trees.delivers & (trees.arc != ROOT))
+    arcs, tokens = trees.arc[entries], trees.token[trees.tree_of_entry[entries]]
+    experts = (batch.destinations[tokens] == topology.arcs.head[arcs, None]).sum(axis=1)
+    return np.bincount(arcs, experts, len(topology.arcs.tail)).astype(np.float64)
 
 
 def _header_flits(trees: Trees, topology: Topology, flit_bits: int) -> NDArray[np.float64]:
