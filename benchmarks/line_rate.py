@@ -93,6 +93,21 @@ def defaults(traffics: list[Traffic]) -> None:
         row([rate, named(traffic), *by_phase(*(run(traffic, nodes, rate) for nodes in SIZES))])
 
 
+def whole_nodes(traffics: list[Traffic]) -> None:
+    """Whole nodes, as a share of the line's raw rate. It takes about eight CPU minutes."""
+    heading("Traffic", *BY_SIZE)
+    for traffic in traffics:
+        row([named(traffic), *by_phase(*(run(traffic, size, 800, unit="node") for size in SIZES))])
+    heading("Uniform, 16 nodes", "Dispatch %", "Combine %")
+    for name, rate, options in (
+        ("100 Gb/s", 100, {}),
+        ("400 Gb/s", 400, {}),
+        ("800 Gb/s, a memory of 1 µs", 800, {"host_latency": "1us"}),
+        ("The same, `--outstanding 64`", 800, {"host_latency": "1us", "outstanding": 64}),
+    ):
+        row([name, *by_phase(run(UNIFORM, 16, rate, unit="node", **options))])
+
+
 def switch(_: list[Traffic]) -> None:
     """An ideal switch's time is that of the payload on its busiest port."""
     heading("Gb/s", "Rounds", "Dispatch µs", "Combine µs", "Switch µs", "Dispatch ÷ switch")
@@ -195,7 +210,7 @@ def fpga(traffics: list[Traffic]) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", relayfab.InputWarning)
-    every = (relays, defaults, switch, fp8, latencies, small, buffers, windows, fpga)
+    every = (relays, defaults, whole_nodes, switch, fp8, latencies, small, buffers, windows, fpga)
     tables = {table.__name__: table for table in every}
     traces = [each for each in sys.argv[1:] if each not in tables]
     traffics = [UNIFORM, *product(traces, ("contiguous", "balanced"))]

@@ -152,7 +152,8 @@ class NodeSimulation(Simulation):
             [batch], nodes, self.settings, self.hidden, self.cycle_ns
         ).pair_cycles
         chosen, replicas = batch.replicas >= 0, len(batch.placements[0].node)
-        return Turn(exchange, np.bincount(batch.replicas[chosen], pairs[chosen], replicas))
+        cycles = np.bincount(batch.replicas[chosen], pairs[chosen], replicas)
+        return Turn(exchange, cycles.astype(np.float64))
 
     def _job(
         self, observer: Observer, share: Share, node_map: NDArray[np.int64], epoch: int
