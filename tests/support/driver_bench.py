@@ -19,7 +19,7 @@ from support.host_memory import HostMemory
 from support.node_driver import Registers, bf16, floats
 
 LIMIT = {"timeout_time": 12, "timeout_unit": "us"}
-FLIT_BYTES, RING_ENTRIES = 8, 4
+RING_ENTRIES = 4
 
 
 def expert(number, rows):
@@ -30,16 +30,18 @@ def expert(number, rows):
 class Job:
     """A batch on one host. Its memory is open to the node only while the guide says that it is."""
 
-    def __init__(self, host, batch):
+    def __init__(self, host, batch, **changes):
         self.host, memory, own = host, host.memory, batch["nodes"][host.number]
         self.hidden, self.experts = batch["hidden"], given()["own_experts"][host.number]
         self.batch = Batch(
             **batch["shape"], tokens=len(own["ids"]), experts=len(self.experts), format=0
         )
         self.batch.token_bytes = self.batch.output_bytes = 2 * self.hidden
+        for name, value in changes.items():
+            setattr(self.batch, name, value)
         self.sizes, self.spans, self.outputs = host.measure(self.batch), {}, {}
         for name in ("activations", "received", "records", "sums", "ids", "gates", "lists"):
-            unit = 4 if name in ("ids", "gates", "lists") else FLIT_BYTES
+            unit = 4 if name in ("ids", "gates", "lists") else host.flit_bytes
             self.spans[name] = memory.allocate(getattr(self.sizes, name), unit)
             if name != "sums":
                 setattr(self.batch, name, self.spans[name].start)
@@ -88,7 +90,8 @@ class Job:
             words = np.frombuffer(memory[self.spans["lists"]][local * sizes.list :], "<u4")
             received = floats(memory[self.spans["received"]]).reshape(-1, sizes.token_row // 2)
             rows = expert(self.experts[local], received[words[1 : 1 + words[0]], : self.hidden])
-            span = self.outputs[local] = memory.allocate(len(rows) * sizes.output_row, FLIT_BYTES)
+            size = len(rows) * sizes.output_row
+            span = self.outputs[local] = memory.allocate(size, self.host.flit_bytes)
             memory[span] = self._rows(rows, sizes.output_row)
             memory.readable.add(span)
         return self.host.output(self.tag, local, self.outputs[local].start)
@@ -108,7 +111,8 @@ class Host(CDriver):
         super().__init__(given()["folder"])
         self.number, self.stream = number, random.Random(number)
         self.node = node = Registers(dut, f"n{number}")
-        self.memory = memory = HostMemory(dut, node)
+        self.memory = memory = HostMemory(dut, node, self.constants["NODE_LANE_COUNT"])
+        self.flit_bytes = given()["flit_bytes"]
         ring, completions = memory.allocate(128 * RING_ENTRIES, 4), memory.allocate(64, 4)
         memory.readable.add(ring)
         memory.writable.add(completions)
@@ -308,3 +312,20 @@ async def faults(dut):
     await on(hosts, Host.must, "stop")
     await restart(hosts, epoch=1)
     report(found | {"hosts": await on(hosts, Host.serve, [last]), "strays": strays(hosts)})
+
+
+@cocotb.test(**LIMIT)
+async def misfits(dut):
+    """Node 0 describes each batch with one of the `changes`, so that its buffers are too small."""
+    hosts, (batch,), texts = await power_up(dut), given()["batches"], []
+
+    def dispatch(host, changes):
+        assert Job(host, batch, **changes if host.number == 0 else {}).dispatch() == "OK"
+
+    for epoch, changes in enumerate(given()["changes"], 1):
+        await restart(hosts, epoch)
+        await on(hosts, dispatch, changes)
+        texts += await on(hosts[:1], Host.named_fault)
+        await ClockCycles(dut.n0_clk, 50)
+        await on(hosts, Host.rest)
+    report({"texts": texts, "strays": strays(hosts)})

@@ -7,8 +7,7 @@ import cocotb
 from cocotb.triggers import ClockCycles, Event
 from cocotbext.axi import AxiBus, AxiRam
 
-BASE, PAGE, PAGES, FILL = 0x12_3400_0000, 4096, 64, 0xA5
-MASTERS = {"the control master": "control", "lane 0": "0", "lane 1": "1"}
+BASE, PAGE, PAGES, FILL = 0x12_3400_0000, 4096, 256, 0xA5
 
 
 def _tap(channel, method):
@@ -30,13 +29,14 @@ class HostMemory:
     An access to the `bad` address gets SLVERR. Every later one then waits until it is `thawed`.
     """
 
-    def __init__(self, dut, node):
+    def __init__(self, dut, node, lanes):
         self.bytes, self._pages = bytearray([FILL]) * (PAGE * PAGES), 0
         self.readable, self.writable, self.strays, self.written = set(), set(), [], []
         self.bad, self.failed, self.thawed = None, None, Event()
         self.thawed.set()
         self._channels, self._bursts, self._answers = [], [], []
-        for master, port in MASTERS.items():
+        masters = {"the control master": "control"} | {f"lane {n}": n for n in range(lanes)}
+        for master, port in masters.items():
             bus = AxiBus.from_prefix(dut, f"{node.name}_m_axi_{port}")
             self._serve(master, AxiRam(bus, node.clk, node.rst, mem=self.bytes))
         cocotb.start_soon(self._pause(node.clk, random.Random(node.name)))
@@ -93,8 +93,9 @@ class HostMemory:
     def allocate(self, size, unit):
         """A range of addresses, on a multiple of `unit`, that crosses a page a third way in."""
         self._pages += 1
-        assert self._pages < PAGES
         start = BASE + PAGE * self._pages - (size // 3 // unit | 1) * unit
+        assert self._pages < PAGES
+        assert size < PAGE * 3 // 4
         return range(start, start + size)
 
     def pointer(self, address):

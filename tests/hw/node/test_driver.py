@@ -15,7 +15,7 @@ import relayfab
 from relayfab import hw
 from relayfab_model.topology.load import load_topology
 
-TOPOLOGY, NODES, EXPERTS, TOP_K = "ring:3", 3, 6, 3
+TOPOLOGY, NODES, EXPERTS, TOP_K, FLIT_BYTES = "ring:3", 3, 6, 3, 8
 RELAY = {"degree": 2, "flit_bits": 64, "chunk_bytes": 32, "depth_limit": 2, "cells": 9}
 RELAY |= {"tree_nodes": 3, "max_pairs": TOP_K, "lanes": 2, "banks": 1, "reducers": 1}
 RELAY |= {"sum_cells": 2, "batches": 2}
@@ -36,6 +36,7 @@ def run(tmp_path_factory):
     fixed = {
         "folder": str(folder),
         "macros": {},
+        "flit_bytes": FLIT_BYTES,
         "tables": [tables["groups"][each["group"]] + each["writes"] for each in tables["nodes"]],
         "neighbours": json.loads((folder / "relayfab_ocs_tables.json").read_text())["positions"],
         "own_experts": np.arange(EXPERTS).reshape(NODES, -1).tolist(),
@@ -56,7 +57,7 @@ class Traffic:
         self.values = stream.standard_normal((len(self.ids), hidden), np.float32)
         self.source_rows = most = max(map(len, ids))
         self.rows = np.array([n * most + at for n, own in enumerate(ids) for at in range(len(own))])
-        self.row_bytes = -(-2 * hidden // 8) * 8
+        self.row_bytes = -(-2 * hidden // FLIT_BYTES) * FLIT_BYTES
         parts = {"ids": self.ids, "gates": self.gates, "values": self.values}
         self.given = {
             "hidden": hidden,
@@ -74,7 +75,7 @@ class Traffic:
         here = (self.ids // 2 == node).any(axis=1)
         received = self._tensor(found["received"])[self.rows[here]]
         assert received.tobytes() == floats(bf16(self.values[here])).tobytes()
-        flits = self.rows[here, None] * self.row_bytes + np.arange(0, self.row_bytes, 8)
+        flits = self.rows[here, None] * self.row_bytes + np.arange(0, self.row_bytes, FLIT_BYTES)
         assert sorted(found["received_writes"]) == flits.ravel().tolist()
 
         lists = np.frombuffer(bytes.fromhex(found["lists"]), "<u4").reshape(2, -1)
@@ -122,6 +123,18 @@ def test_two_batches_in_flight_give_the_models_sums(run):
         "port 0 heard no neighbour in the new epoch",
         "no fault",
     ]
+
+
+def test_what_does_not_fit_the_buffers_is_a_fault_and_is_not_written(run):
+    batch = Traffic(0, [[[2, 3, 4]], [[0, 5, 3], [1, 0, 4]], [[3, 0, 1]]], hidden=8, rounds=1)
+    changes = [{"list_rows": 2}, {"experts": 1}, {"source_rows": 1}]
+    found = run("misfits", [batch], changes=changes, words_per_error=0)
+    assert [text.partition(",")[0] for text in found["texts"]] == [
+        "an expert's list is full",
+        "a token does not fit the batch's local experts",
+        "a packet does not fit the batch",
+    ]
+    assert found["strays"] == []
 
 
 @pytest.fixture(scope="module")
