@@ -80,7 +80,8 @@ class Traffic:
 
         lists = np.frombuffer(bytes.fromhex(found["lists"]), "<u4").reshape(2, -1)
         entry = np.dtype([("gate", "<f4"), ("index", "<u2"), ("", "u1"), ("expert", "u1")])
-        records = np.frombuffer(bytes.fromhex(found["records"]), entry).reshape(-1, TOP_K)
+        records = np.frombuffer(bytes.fromhex(found["records"]), entry)
+        records = records.reshape(NODES * self.source_rows, -1)
         for local, (length, *listed) in enumerate(lists.tolist()):
             tokens, slots = (self.ids == 2 * node + local).nonzero()
             assert sorted(listed[:length]) == self.rows[tokens].tolist()
