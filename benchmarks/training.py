@@ -131,13 +131,16 @@ def _of_256(traces: list[str]) -> list[str]:
 
 
 def accuracy(traces: list[str]) -> None:
+    """Against whole nodes at 800 Gb/s."""
     heading("Traffic", "Nodes", "Tokens a node", "Dispatch", "Combine")
-    runs = [(trace, nodes, 256) for trace in ("uniform", *_of_256(traces)) for nodes in (32, 64)]
-    for trace, nodes, tokens in [*runs, ("uniform", 32, 4096)]:
+    runs = [(trace, nodes, 256) for trace in ("uniform", *_of_256(traces)) for nodes in (16, 32)]
+    for trace, nodes, tokens in runs:
         own = {"expert_groups": 8, "groups_per_token": 4} if trace == "uniform" else {"layer": 7}
         workload = relayfab.Workload(trace, tokens_per_node=tokens, **own)
-        exact = relayfab.simulate(workload, f"splittable:{nodes}", hidden=7168, timing_only=True)
+        run = {"hidden": 7168, "timing_only": True, "unit": "node", "link_rate": "800Gb/s"}
+        exact = relayfab.simulate(workload, f"splittable:{nodes}", **run)
         settings = {"model.sequence": tokens, "traffic.trace": trace, "parallel.expert": nodes}
+        settings["fabric.link_rate"] = run["link_rate"]
         settings["traffic.layer"] = own.get("layer")
         layer = relayfab.train(EXAMPLE, settings=settings | {"parallel.microbatches": 1}).layers[-1]
         pairs = (

@@ -97,7 +97,7 @@ class Supervisor:
 
     def next_epoch(self, groups: Sequence[range]) -> int:
         """One that none of these groups is in, if there is one."""
-        used = {self.epoch(group) for group in groups}
+        used = {*range(self._fabric.first_epoch), *(self.epoch(group) for group in groups)}
         for _ in range(wire.EPOCH.largest + 1):
             self._epochs += 1
             if self._epochs & wire.EPOCH.largest not in used:

@@ -26,7 +26,8 @@ from relayfab_model.workload.workload import Batches
 pytestmark = pytest.mark.filterwarnings("ignore:.*no effect")
 
 NO_LATENCY = {"fabric__link_latency": "0ns", "fabric__switch_latency": "0ns"}
-FRAMING = 129 / 128
+FRAMING = 129 / 128 * 66 / 63
+"""A header for each chunk, and a trailer for each frame."""
 LINK_BYTES_PER_S = NODE_BYTES_PER_S / 8
 
 
@@ -82,7 +83,7 @@ def test_forestcoll_beats_shortest_paths_on_an_expander_and_rings_on_a_cluster(t
         keys = {"fabric__data__topology": topology, "fabric__data__algorithm": algorithm}
         chunk_flits = 116 if topology == "expander" else 29  # of 400 Gb/s, and of NVLink's 2,400
         rate = data_rate(train, "fixed", fabric__link_rate="400Gb/s", **keys)
-        return rate * (chunk_flits + 1) / chunk_flits
+        return rate * (chunk_flits + 1) / chunk_flits * 65 / 64
 
     assert rate("expander", "forestcoll") == pytest.approx(4 * NODE_BYTES_PER_S)
     assert rate("expander", None) < 0.98 * 4 * NODE_BYTES_PER_S
@@ -309,7 +310,9 @@ def test_the_experts_switch_does_only_what_it_is_said_to(write, multicast, reduc
     batch = next(iter(Batches(workload, network.healthy, 0)))
     _, costs = RelayCarrier(network, False, policy_of("baton"), silent).carry(batch, 1 << 16)
     for cost, able in zip(costs, (multicast, reduce), strict=True):
-        assert cost.busiest * LINK_BYTES_PER_S == pytest.approx(1 if able else 3, rel=0.03)
+        assert cost.busiest * LINK_BYTES_PER_S == pytest.approx(
+            FRAMING * (1 if able else 3), rel=0.03
+        )
 
 
 def test_a_dead_switch_gives_no_accelerator_more_work(train, write):
