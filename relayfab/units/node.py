@@ -1,7 +1,9 @@
 """The `node` unit."""
 
+from collections.abc import Mapping
 from functools import partial
 from importlib.resources import files
+from typing import TYPE_CHECKING, Any
 
 from relayfab.units.ocs import controller_files, controller_needs
 from relayfab.units.treebuilder import FittedBuilderSettings
@@ -21,6 +23,9 @@ from relayfab_sim.testbenches.looped import node_bench
 from relayfab_synth.bundle import Testbench
 from relayfab_synth.node_header import node_header
 from relayfab_synth.register_files import markdown
+
+if TYPE_CHECKING:
+    from relayfab_sim.verification.waves import Bins, Waves
 
 _DRIVER = ("relayfab_driver.h", "relayfab_driver.c")
 
@@ -72,4 +77,19 @@ class NodeUnit(UnitSettings, RelaySettings, FittedBuilderSettings, NodeSettings,
 
     def bench(self, design: Design, top: str, progress: Progress) -> Testbench:
         node, degree = design.component, design.parameters.relay.degree
+        if design.parameters.dma:
+            from relayfab_sim.vectors.node import node_testbench
+
+            return node_testbench(node, top, design.parameters)
         return Testbench(node_bench(node, node.register_map, degree=degree))
+
+    def soak(self, design: Design, top: str, cycles: int, seed: int) -> Testbench | None:
+        from relayfab_sim.vectors.node import node_testbench
+
+        node = design.parameters
+        return node_testbench(design.component, top, node, cycles, seed) if node.dma else None
+
+    def bins(self, waves: "Waves", parameters: Mapping[str, Any]) -> "Bins":
+        from relayfab_sim.verification.node_bins import node_bins
+
+        return node_bins(waves, NodeParameters.from_dict(parameters))

@@ -21,9 +21,17 @@ from relayfab_model.relay.fabric import Fabric
 from relayfab_model.relay.observer import UNOBSERVED, Observer
 from relayfab_model.settings import check_range
 from relayfab_model.simulation.result import SimulationResult
+from relayfab_sim.corners.node.scenes import NodeScenes
 from relayfab_sim.corners.scenes import Corners
 from relayfab_sim.edited import Edited
-from relayfab_sim.lockstep import Diverged, FabricLockstep, LockstepResult, waveform_in_cache
+from relayfab_sim.harness import ports_of
+from relayfab_sim.lockstep import (
+    Diverged,
+    FabricLockstep,
+    Lockstep,
+    LockstepResult,
+    waveform_in_cache,
+)
 from relayfab_sim.nodes import NODE_TOP, NodeLockstep, Nodes
 from relayfab_sim.results import ResultMonitor
 from relayfab_sim.rtl import running
@@ -57,7 +65,7 @@ def cosimulate(
     node = settings.node or 0
     check_range("node", node, 0, len(fabric.nodes) - 1)
     if isinstance(fabric, NodeFabric):
-        return _cosimulate_nodes(fabric, run, settings, progress, out, edited)
+        return _cosimulate_nodes(fabric, run, settings, progress, out, edited, corners)
     whole = edited.whole if edited else settings.node is None
     top, unit = _hardware(fabric, whole=whole)
     if edited and (top, edited.top) == ("relayfab_relay", "relayfab_multicast"):
@@ -85,6 +93,13 @@ def cosimulate(
             corners.play(
                 unit, fabric.parameters, wiring if whole else None, lockstep.check, rtl.reset
             )
+    return _concluded(lockstep, written, traffic_cycles, outcome)
+
+
+def _concluded(
+    lockstep: Lockstep, written: VerilogResult | None, traffic_cycles: int | None, outcome: Outcome
+) -> tuple[CosimResult, Outcome | None]:
+    """`traffic_cycles` is None if no corners were begun."""
     result = CosimResult(**vars(lockstep.result), verilog=written)
     if traffic_cycles is not None:
         result = replace(
@@ -119,18 +134,26 @@ def _cosimulate_nodes(
     progress: Progress,
     out: Path | None,
     edited: Edited | None,
+    corners: Corners | None,
 ) -> tuple[CosimResult, Outcome | None]:
     node, facts = Node(fabric.node_parameters), facts_of(NODE_TOP, fabric.node_parameters)
     modules, written, waveform = _prepared(node, NODE_TOP, facts, settings, progress, out, edited)
-    nodes = Nodes(node, range(len(fabric.nodes)) if settings.node is None else [settings.node])
-    outcome, unbuilt = None, InputError if edited else CheckError
+    numbers = range(len(fabric.nodes)) if settings.node is None else [settings.node]
+    nodes = Nodes(node, numbers)
+    outcome, unbuilt, traffic_cycles = None, InputError if edited else CheckError, None
     with (
         running(nodes, nodes.verilog() | modules, settings.simulator, progress, unbuilt) as rtl,
         suppress(Diverged),
     ):
         lockstep = NodeLockstep(rtl, fabric, waveform)
         outcome = run(UNOBSERVED)
-    return CosimResult(**vars(lockstep.result), verilog=written), outcome
+        if corners:
+            progress("running the corners", 0, 0)
+            traffic_cycles, ports = lockstep.cycles, ports_of(Nodes(node, numbers[:1]))
+            alone = lockstep.first_alone(ports)
+            scenes = NodeScenes(fabric.node_parameters, ports, *alone, seed=corners.seed)
+            scenes.play(corners.random_cycles)
+    return _concluded(lockstep, written, traffic_cycles, outcome)
 
 
 def _hardware(fabric: Fabric, *, whole: bool) -> tuple[str, Unit]:

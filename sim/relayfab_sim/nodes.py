@@ -1,7 +1,7 @@
 """Whole nodes in RTL, in lockstep with their twins. The bench carries the light between them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ from relayfab_model.management.node_fabric import NodeFabric
 from relayfab_model.node import probe as taps
 from relayfab_model.node.node import WholeNode
 from relayfab_model.node.probe import NodeProbe
+from relayfab_sim.harness import Ports
 from relayfab_sim.lockstep import Lockstep
 from relayfab_sim.rtl import Rtl
 from relayfab_sim.taps import Gatherer, Locate
 
+OnCycle = Callable[[bytes, bytes], object]
 NODE_TOP = "relayfab_node"
 RESET_CYCLES = 8
 _TIED = {"tx_clk": "clk", "rx_clk": "clk", "tx_ready": "1'b1", "rx_valid": "1'b1", "reset": "1'b0"}
@@ -74,9 +76,24 @@ class NodeLockstep(Lockstep):
         inputs, outputs = (Gatherer(probe, ports, locate) for ports in (rtl.inputs, rtl.outputs))
         fabric.watch(probe, lambda: self.check(inputs.vector(), outputs.vector()))
 
+    def first_alone(self, ports: tuple[Ports, Ports]) -> tuple[OnCycle, Callable[[], None]]:
+        """A check and a reset for the first node, which has these `ports`. The rest are reset."""
+        rtl, (inputs, outputs) = self._rtl, ports
+        resting = rtl.inputs.pack(
+            {p.name: int(p.name.endswith("_reset")) for p in rtl.inputs.ports}
+        )
+        rest = b""
 
-def node_locator(probe: NodeProbe, lanes: int, node: int = 0) -> Locate:
-    """For `Nodes`, or for the ports of this `node` alone."""
+        def reset() -> None:
+            nonlocal rest
+            for _ in range(RESET_CYCLES + 1):
+                rest = rtl.cycle(resting)[outputs.bits :]
+
+        return lambda into, out: self.check(into + resting[inputs.bits :], out + rest), reset
+
+
+def node_locator(probe: NodeProbe, lanes: int, node: int | None = None) -> Locate:
+    """For `Nodes`. With a `node`, every port is that one's, whatever number its name has."""
     sampled = probe.words.view(WholeNode.dtype)[:, 0]
 
     def of_master(at: int, master: int, name: str) -> Any:
@@ -98,7 +115,7 @@ def node_locator(probe: NodeProbe, lanes: int, node: int = 0) -> Locate:
 
     def locate(name: str) -> NDArray[Any]:
         number, group, index, bus, field = _PORT.fullmatch(name).groups()  # type: ignore[union-attr]
-        at, logic = int(number or node), sampled["logic"]
+        at, logic = int(number) if node is None else node, sampled["logic"]
         if group == "m_axi":
             view = of_master(at, lanes if index == "control" else int(index), field)
         elif group == "line":

@@ -45,14 +45,19 @@ def part(word: int, name: str) -> int:
 
 
 class Driver:
-    """`rings` is the memory at address 0: the completions, and then the descriptors.
+    """`rings` is the memory at `address`: the completions, and then the descriptors.
 
     Its accesses wait for the fabric to play them.
     """
 
     def __init__(
-        self, shape: DmaShape, rings: NDArray[np.uint16], cycles: NDArray[np.int64]
+        self,
+        shape: DmaShape,
+        rings: NDArray[np.uint16],
+        cycles: NDArray[np.int64],
+        address: int = 0,
     ) -> None:
+        self._address = address
         self._shape, self._words, self._cycles = shape, rings.view("<u4"), cycles
         self._degree, self._entries = shape.relay.degree, self._ring_entries(shape)
         self.accesses: list[Access] = []
@@ -105,7 +110,13 @@ class Driver:
     def start(self) -> None:
         self._words[: dma.COMPLETIONS] = self._submitted = self._read = self.next_tag = 0
         self.fault = None
-        settings = {"enable": 0, "ring_low": _RING_START, "ring_mask": self._entries - 1}
+        high, low = divmod(self._address + _RING_START, 1 << 32)
+        settings = {"enable": 0, "ring_low": low, "ring_mask": self._entries - 1}
+        if self._address:
+            settings["ring_high"] = high
+            settings["completions_high"], settings["completions_low"] = divmod(
+                self._address, 1 << 32
+            )
         for name, word in (*settings.items(), ("submitted", 0), ("acknowledged", 0), ("notify", 1)):
             self.write(f"dma.{name}", word)
         self.write("dma.enable", 1)

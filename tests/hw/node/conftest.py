@@ -31,7 +31,7 @@ def compiled_macros(folder):
 @pytest.fixture(scope="session")
 def node(tmp_path_factory):
     folder = tmp_path_factory.mktemp("node")
-    written = relayfab.verilog("node", folder, topology="ring:4", **OPTIONS)
+    written = relayfab.verilog("node", folder, topology="ring:4", testbench=False, **OPTIONS)
     return SimpleNamespace(
         relay=RELAY,
         options=OPTIONS,

@@ -26,7 +26,7 @@ OPTIONS |= {"frame_flits": 8, "replay_flits": 64, "local_experts": 2, "outstandi
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
-    written = relayfab.verilog("node", folder, topology=TOPOLOGY, **OPTIONS)
+    written = relayfab.verilog("node", folder, topology=TOPOLOGY, testbench=False, **OPTIONS)
     compile_driver(folder)
     tables = json.loads((folder / "relayfab_treebuilder_tables.json").read_text())
     cables = load_topology(TOPOLOGY).cables(64)
