@@ -14,7 +14,7 @@ from relayfab_model.routing.training import untrained_weights
 from relayfab_model.spec import dma, wire
 from relayfab_model.spec.dma import Event, Kind
 from relayfab_model.spec.optical import State
-from relayfab_model.spec.tree_builder import INDEX_BITS, Table, descriptor
+from relayfab_model.spec.tree_builder import descriptor
 from relayfab_model.workload.placement import Placement
 from relayfab_sim.corners.node.tokens import Token
 from relayfab_sim.corners.node.twin import DrivenNodes
@@ -194,8 +194,6 @@ class Hosts:
         for driver, writes in zip(self._drivers, self._writes, strict=True):
             driver.write("dma.enable", 0)
             driver.write_tables(writes)
-            # The other tables are memories, which a stop leaves as they were.
-            writes[:] = [each for each in writes if each[0] >> INDEX_BITS == Table.SETTING]
         self.until_all("dma.state.resting", 1)
         for driver in self._drivers:
             driver.start()
