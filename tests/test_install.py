@@ -52,6 +52,8 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     result = json.loads(run("elsewhere/bin/relayfab", "demo", "--json", "--out", "demo"))
     assert (result["mismatches"], result["cycles"] > 500) == (0, True)
     assert result["routing"]["bottleneck"]["baton"] < result["routing"]["bottleneck"]["minhop"]
-    assert len(result["split"]["simulation"]["timeline"]["reconfigurations"]) == 2
+    changes = result["split"]["simulation"]["timeline"]["reconfigurations"]
+    assert [each["cause"] for each in changes] == ["fault", "regroup", "regroup"]
+    assert result["split"]["simulation"]["unit"] == "node"
     assert "module relayfab_fabric(" in (tmp_path / "demo" / "relayfab_fabric.v").read_text()
     assert (tmp_path / "demo" / "report.html").read_text().count("<svg") == 6

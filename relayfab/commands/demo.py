@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from relayfab.calls import taking
 from relayfab.commands.cosim import CosimResult, cosim
@@ -23,7 +24,10 @@ from relayfab_synth.bundle import expect_bundle
 
 MODEL_TOPOLOGY = "expander:16"
 RTL_TOPOLOGY = "expander:8,degree=4"
-SPLIT_TOPOLOGY = "splittable:20,degree=4,smallest=5,groups=10+10"
+SPLIT_TOPOLOGY = "splittable:6,degree=2,smallest=3"
+
+_SMALL_NODE: dict[str, Any] = {"flit_bits": 64, "chunk_bytes": 16, "depth_limit": 3, "cells": 11}
+_SMALL_NODE |= {"lanes": 1, "reducers": 1, "banks": 1, "frame_flits": 8, "outstanding": 4}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,13 +36,13 @@ class DemoResult:
     simulations: tuple[SimulationResult, ...]
     cosim: CosimResult
     split: CosimResult | None = None
-    """One group becomes two and then one again, while another keeps working."""
+    """Whole nodes: one dies and a spare takes over, and then the group splits and joins."""
     report: Path | None = None
 
 
 @taking(DemoSettings)
 def demo(settings: DemoSettings) -> DemoResult:
-    """Compare the policies in the model; co-simulate a smaller fabric, and a split; write a page.
+    """Compare the policies in the model; co-simulate a fabric, and whole nodes; write a page.
 
     The Verilog and the page go to the folder `out`, or else to the user's cache.
     """
@@ -48,7 +52,7 @@ def demo(settings: DemoSettings) -> DemoResult:
     make_folder(folder)
     workload, report = Workload("zipf", tokens_per_node=128), folder / "report.html"
     expect([report])
-    for top in ("relayfab_fabric", "relayfab_optical_fabric"):
+    for top in ("relayfab_fabric", "relayfab_node"):
         expect_bundle(folder, top)
     routing = route(workload, MODEL_TOPOLOGY, progress=progress)
     page = FabricSettings(workload, MODEL_TOPOLOGY, report=report, progress=progress)
@@ -62,7 +66,11 @@ def demo(settings: DemoSettings) -> DemoResult:
         whole, split = _fabric_in_rtl(folder, progress), _split_in_rtl(folder, progress)
         pictures.remarks += [
             ("rtl", "RTL against the model", f"On {RTL_TOPOLOGY}, {whole.verdict}"),
-            ("split", "An optical split, in RTL", f"On {SPLIT_TOPOLOGY}, {split.verdict}"),
+            (
+                "split",
+                "Whole nodes through a failure and a split, in RTL",
+                f"On {SPLIT_TOPOLOGY}, {split.verdict}",
+            ),
         ]
         pictures.of_runs(runs)
     simulations = tuple(result for _, result in runs)
@@ -85,18 +93,19 @@ def _fabric_in_rtl(out: Path, progress: Progress) -> CosimResult:
 
 def _split_in_rtl(out: Path, progress: Progress) -> CosimResult:
     return cosim(
-        Workload("zipf", experts=20, top_k=2, tokens_per_node=2),
+        Workload("zipf", experts=12, top_k=2, tokens_per_node=2),
         SPLIT_TOPOLOGY,
-        regroup=["10+5+5", "10+10"],
+        unit="node",
+        fail=["node:4@250"],
+        spares=1,
+        regroup=["3+3", "6"],
         hidden=8,
-        lanes=1,
-        reducers=1,
-        banks=1,
-        depth_limit=3,
-        cells=12,
-        chunk_bytes=16,
+        **_SMALL_NODE,
+        link_rate="50Gb/s",
         link_latency="5ns",
+        host_latency="10ns",
         switch_time="40ns",
+        corners=False,
         out=out,
         progress=progress,
     )

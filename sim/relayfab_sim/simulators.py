@@ -20,7 +20,10 @@ _WIDEST_PORT_BITS = 1 << 17
 """That Verilator passes to cocotb. Its own limit is 2,048."""
 _BUILDS_KEPT = 48
 # Verilator would otherwise compile a copy of the relay for every node.
-_BLOCKS = '`verilator_config\nhier_block -module "relayfab_*fabric_relay"\n'
+_BLOCKS = """`verilator_config
+hier_block -module "relayfab_*fabric_relay"
+hier_block -module "relayfab_node"
+"""
 
 
 def build(
