@@ -213,6 +213,11 @@ class DmaShape:
         return self.dma.outstanding // 4
 
     @property
+    def tokens_ahead(self) -> int:
+        """The tokens that those chunks may be of."""
+        return max(2, self.chunks_ahead // 2)
+
+    @property
     def rows_ahead(self) -> int:
         """Likewise the records and outputs of a lane, and the tokens' ids."""
         return self.dma.outstanding // 2

@@ -37,7 +37,7 @@ class Source(Unit):
     def build(self, m: Module) -> None:
         shape, token, ask = (
             self._shape,
-            queue(m, "tokens", self.send, 2),
+            queue(m, "tokens", self.send, self._shape.tokens_ahead),
             queue(m, "asks", self.ask, 2),
         )
         self._read_ahead(m)
@@ -67,7 +67,7 @@ class Source(Unit):
 
     def _read_ahead(self, m: Module) -> None:
         shape, chunk_flits, sent = self._shape, self._shape.relay.chunk_flits, self.dispatch_in
-        back, unread = inner_queue(m, "unread", 2, address=shape.flit_address_bits)
+        back, unread = inner_queue(m, "unread", shape.tokens_ahead, address=shape.flit_address_bits)
         m.d.comb += [back.valid.eq(self.send.valid), back.p.address.eq(self.send.p.address)]
         address, left = Signal(shape.flit_address_bits), Signal(BEATS_BITS)
         held, is_last = (

@@ -39,10 +39,10 @@ class Source(Record):
 
 
 def build_source(source: Source, plan: Plan) -> None:
-    relay, words = plan.shape.relay, plan.ram.flit_words
-    build_queue(source.tokens, plan, 2, (relay.header.flits + relay.pair_flits) * words)
+    relay, words, ahead = plan.shape.relay, plan.ram.flit_words, plan.shape.tokens_ahead
+    build_queue(source.tokens, plan, ahead, (relay.header.flits + relay.pair_flits) * words)
     build_queue(source.asks, plan, 2, relay.header.flits * words)
-    build_queue(source.unread, plan, 2)
+    build_queue(source.unread, plan, ahead)
     build_queue(source.values, plan, plan.shape.chunks_ahead * relay.chunk_flits, words)
     build_lane_packer(source.sender, plan, is_collect=False)
     build_lane_packer(source.asker, plan, is_collect=True)
