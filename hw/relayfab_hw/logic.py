@@ -65,6 +65,11 @@ def times(value: Value, factor: int) -> Value:
     return total(value.shift_left(bit) for bit in range(factor.bit_length()) if factor >> bit & 1)
 
 
+def short_product(short: Value, value: Value) -> Value:
+    """As `times`. An FPGA's multiplier is slower than a few rows of adders, and far from them."""
+    return total(Mux(bit, value, 0).shift_left(place) for place, bit in enumerate(short))
+
+
 def above_lowest(m: Module, name: str, mask: Value) -> Signal:
     """The places that have a set bit below them."""
     spread = named(m, f"{name}_1", mask.shift_left(1)[: len(mask)])

@@ -10,6 +10,8 @@ from relayfab_model.spec.numbers import FP32_INFINITY, FP32_NAN
 
 _UNDERFLOW_BITS = 26
 """A product that is so many places below the normal range rounds to zero."""
+_PIECE_BITS = 18
+"""What one multiplier of an FPGA takes. The pieces' products are added in the next stage."""
 
 
 def _unpack(m: Module, name: str, number: Value) -> tuple[Value, Value, Value, Value]:
@@ -46,10 +48,12 @@ class Multiplier(Unit):
                 nan=a_nan | b_nan,
             )
             flags = "sign infinite nan"
-            raw = stage(
-                m, "raw", unpacked, f"exponents {flags}", bits=unpacked["a"] * unpacked["b"]
-            )
-        bits = len(raw["bits"])
+            a, b = unpacked["a"], unpacked["b"]
+            pieces = {"low": a[:_PIECE_BITS] * b, "high": a[_PIECE_BITS:] * b}
+            raw = stage(m, "raw", unpacked, f"exponents {flags}", **pieces)
+        bits, low = len(a) + len(b), raw["low"]
+        upper = low[_PIECE_BITS:] + raw["high"]
+        raw["bits"] = named(m, "whole", Cat(low[:_PIECE_BITS], upper)[:bits])
         padding = Const(0, (1 << (bits - 1).bit_length()) - bits)
         empty, zeros = leading_zeros(m, "lead", named(m, "padded", Cat(padding, raw["bits"])))
         # How far the top bit's place is above the smallest normal number's.
@@ -73,6 +77,7 @@ class Multiplier(Unit):
                 field=Mux(field < 0, 0, field)[:9],
             )
         shifted = named(m, "shifted", (placed["bits"] << placed["shift"])[:width])
+        below_guard = named(m, "below_guard", Const((1 << width - 25) - 1) >> placed["shift"])
         with m.If(self.advance):
             normal = stage(
                 m,
@@ -80,13 +85,15 @@ class Multiplier(Unit):
                 placed,
                 f"field {flags}",
                 significand=shifted[-24:],
-                round_up=shifted[-25] & (shifted[:-25].any() | shifted[-24]),
+                guard=shifted[-25],
+                sticky=(placed["bits"] & below_guard).any(),
                 large=placed["field"] >= 0xFE,
             )
 
         # The leading one adds itself to the exponent field, and so does a carry from rounding.
         significand, zero, infinite = (normal[each] for each in ("significand", "zero", "infinite"))
-        increment = Cat(normal["round_up"], Const(0, 22), significand[23])
+        round_up = normal["guard"] & (normal["sticky"] | significand[0])
+        increment = Cat(round_up, Const(0, 22), significand[23])
         rounded = named(m, "rounded", (Cat(significand[:23], normal["field"]) + increment)[:31])
         magnitude = Mux(zero, 0, Mux(infinite | normal["large"], FP32_INFINITY, rounded))
         invalid = normal["nan"] | (infinite & zero)

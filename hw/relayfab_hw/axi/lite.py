@@ -35,6 +35,7 @@ class AxiLite(Unit):
     """One write and one read at a time, each a single cycle on the plain side, by word.
 
     No AXI output depends on an input in the same cycle. A write of less than a word is refused.
+    `write_allowed` only chooses the response: the owner ignores a `write` that it does not allow.
     """
 
     def __init__(self, *, address_bits: int) -> None:
@@ -63,12 +64,12 @@ class AxiLite(Unit):
         with m.If(bus.wvalid & bus.wready):
             m.d.sync += [has_word.eq(1), self.write_word.eq(bus.wdata), whole.eq(bus.wstrb.all())]
         with m.If(has_address & has_word & ~bus.bvalid):
-            m.d.comb += self.write.eq(whole & self.write_allowed)
+            m.d.comb += self.write.eq(whole)
             m.d.sync += [
                 has_address.eq(0),
                 has_word.eq(0),
                 bus.bvalid.eq(1),
-                bus.bresp.eq(Mux(self.write, _OKAY, _SLVERR)),
+                bus.bresp.eq(Mux(whole & self.write_allowed, _OKAY, _SLVERR)),
             ]
         with m.Elif(bus.bready):
             m.d.sync += bus.bvalid.eq(0)

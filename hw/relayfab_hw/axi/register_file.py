@@ -67,7 +67,7 @@ class RegisterFile(Unit):
             if register.kind is not Kind.STATUS:
                 chosen = bus.write_index == index
                 allowed.append(chosen & port.allowed if register.only_while else chosen)
-                self._write(m, register, port, bus.write & chosen, bus.write_word)
+                self._write(m, register, port, bus.write & allowed[-1], bus.write_word)
         m.d.comb += bus.write_allowed.eq(any_of(allowed))
         with m.Switch(bus.read_index):
             for index, word in words.items():

@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.dma.layouts import commands, dispatch_layout
-from relayfab_hw.dma.queue import give, items, queue
+from relayfab_hw.dma.queue import carry, give, items, queue
 from relayfab_hw.logic import index_bits, named
 from relayfab_hw.routing.ports import beat_stream
 from relayfab_hw.unit import Unit
@@ -40,8 +40,9 @@ class Fetcher(Unit):
         ahead, asks, feeds = Signal(range(shape.rows_ahead + 1)), Signal(), Signal()
         address, other = (Signal(shape.word_address_bits, name=name) for name in ("at", "other_at"))
         is_gates = Signal()
+        carry(m, self.read, address=address, beats=dispatch.top_k, mark=1)
         with m.If(unasked.any() & (is_gates | (ahead != shape.rows_ahead)) & self.read.ready):
-            give(m, self.read, address=address, beats=dispatch.top_k, mark=1)
+            give(m, self.read)
             m.d.comb += asks.eq(~is_gates)
             m.d.sync += [address.eq(other), other.eq(address + dispatch.top_k)]
             m.d.sync += [is_gates.eq(~is_gates), unasked.eq(unasked - is_gates)]
@@ -56,6 +57,7 @@ class Fetcher(Unit):
         value = word.p.data
         is_wide = named(m, "is_wide", value[16:].any() | value[:16].all())
         expert = named(m, "expert", Mux(is_wide & ~value.all(), _UNKNOWN_EXPERT, value[:16]))
+        carry(m, self.token, kind=Beat.DISPATCH, data=Cat(zip(ids, gates, strict=True)))
 
         def gather(registers: list[Signal], value: Signal, then: str) -> None:
             m.d.comb += word.ready.eq(1)
@@ -87,7 +89,7 @@ class Fetcher(Unit):
             with m.State("GATES"), m.If(word.valid):
                 gather(gates, value, "OFFER")
             with m.State("OFFER"):
-                give(m, self.token, kind=Beat.DISPATCH, data=Cat(zip(ids, gates, strict=True)))
+                give(m, self.token)
                 with m.If(self.token.ready):
                     m.d.comb += feeds.eq(1)
                     m.d.sync += unfed.eq(unfed - 1)

@@ -16,16 +16,33 @@ def items(**fields: Any) -> stream.Signature:
     return stream.Signature(data.StructLayout(fields))
 
 
+def carry(m: Module, to: Any, **fields: Value | int) -> None:
+    """Outside any condition, a wide payload needs no gates to hide it while it is not valid."""
+    m.d.comb += [to.p[name].eq(value) for name, value in fields.items()]
+
+
 def give(m: Module, to: Any, **fields: Value | int) -> None:
-    m.d.comb += [to.valid.eq(1), *(to.p[name].eq(value) for name, value in fields.items())]
+    m.d.comb += to.valid.eq(1)
+    carry(m, to, **fields)
 
 
 def queue(
-    m: Module, name: str, of: Any, capacity: int, *, reset: Value | None = None
+    m: Module,
+    name: str,
+    of: Any,
+    capacity: int,
+    *,
+    reset: Value | None = None,
+    front_register: bool = False,
 ) -> stream.Interface:
-    """Returns the front of a queue whose back is the stream `of`. A full one takes nothing."""
+    """Returns the front of a queue whose back is the stream `of`. A full one takes nothing.
+
+    A queue of two always has a `front_register`, which costs it nothing.
+    """
     layout = of.payload.shape()
-    fifo = m.submodules[name] = Fifo(bits=layout.size, capacity=capacity)
+    fifo = m.submodules[name] = Fifo(
+        bits=layout.size, capacity=capacity, front_register=front_register or capacity == 2
+    )
     front = stream.Signature(layout).create(path=(f"{name}_front",))
     count, full = Signal(range(capacity + 1), name=f"{name}_count"), Signal(name=f"{name}_full")
     pops = named(m, f"{name}_pops", front.valid & front.ready)

@@ -42,6 +42,7 @@ class RowLists(Unit):
         stored = read(m, lengths, ask.expert, when=reads)
         start, before = Signal(shape.word_address_bits), Signal.like(length)
         offset = Signal(EXPERT_BITS + len(length))
+        is_full = Signal()
         is_closing, unanswered = Signal(), Signal(range(shape.control_writes + 8))
         is_past = named(m, "is_past", ask.expert == self.experts)
         m.d.sync += [
@@ -77,6 +78,7 @@ class RowLists(Unit):
                     start.eq(dispatch.lists + offset),
                     before.eq(stored),
                     length.eq(stored + 1),
+                    is_full.eq((stored + 1)[: len(length)] == dispatch.list_words),
                 ]
                 m.next = "WRITE"
             with m.State("WRITE"):
@@ -86,7 +88,7 @@ class RowLists(Unit):
                     give(m, self.write, address=start, word=before)
                     m.d.sync += ask.expert.eq(ask.expert + 1)
                     m.next = "READ"
-                with m.Elif(length == dispatch.list_words):
+                with m.Elif(is_full):
                     m.d.sync += self.full.eq(1)
                 with m.Else():
                     give(m, self.write, address=start + length, word=ask.row)

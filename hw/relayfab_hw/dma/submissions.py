@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.dma.layouts import TAGS, batch_layout, batch_of, commands
-from relayfab_hw.dma.queue import give, items, queue
+from relayfab_hw.dma.queue import carry, items, queue
 from relayfab_hw.logic import any_of, named, select
 from relayfab_hw.relay.parts.header import get
 from relayfab_hw.unit import Unit
@@ -46,8 +46,8 @@ class Submissions(Unit):
         asked, unread = Signal(dma.COUNT_BITS), Signal(range(ahead + 1))
         asks = named(m, "asks", (asked != self.submitted) & (unread != ahead) & self.read.ready)
         entry = (asked & self.ring_mask) * dma.DESCRIPTOR_STRIDE_WORDS
-        with m.If(asks):
-            give(m, self.read, address=self.ring + entry, beats=dma.DESCRIPTOR_WORDS, mark=0)
+        m.d.comb += self.read.valid.eq(asks)
+        carry(m, self.read, address=self.ring + entry, beats=dma.DESCRIPTOR_WORDS, mark=0)
 
         word = queue(m, "words", self.word, ahead * dma.DESCRIPTOR_WORDS)
         words, ends = Signal(range(dma.DESCRIPTOR_WORDS)), Signal()

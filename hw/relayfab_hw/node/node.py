@@ -134,7 +134,8 @@ class Node(Unit):
             status.faults.eq(planner.faults),
         ]
         for name in ("stale", "malformed", *flip_counters(self._parameters.relay.ecc)):
-            m.d.comb += getattr(control, name).value.eq(getattr(relay, name))
+            # These come out of adders, too late in the cycle for the registers' multiplexer.
+            m.d.sync += getattr(control, name).value.eq(getattr(relay, name))
 
     def _optical(
         self, m: Module, registers: RegisterFile, optics: Optics, planner: Planner

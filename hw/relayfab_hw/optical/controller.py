@@ -97,13 +97,12 @@ class Controller(Unit):
                 self._listen(m)
                 with m.If((self._fresh == current.ports) | (timer >= timeouts.listen)):
                     m.d.comb += following.eq(State.CONFIRM)
-            with m.Case(State.CONFIRM), m.If(walked):
-                m.d.comb += following.eq(State.LOAD)
             with m.Case(State.LOAD):
                 m.d.comb += following.eq(State.RUN)
 
         m.d.sync += [
-            self.state.eq(following),
+            # The walk ends late in a cycle, and LOAD needs no timer.
+            self.state.eq(Mux(walked, State.LOAD, following)),
             timer.eq(Mux((following == self.state) & (following > State.RUN), timer + 1, 0)),
             was_busy.eq(self.host_busy),
             self.discarded.eq(self.discarded + total(self.carrying & ~self.linked)),

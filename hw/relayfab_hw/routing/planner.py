@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from relayfab_hw.logic import named
+from relayfab_hw.logic import select
 from relayfab_hw.relay.parts.header import fixed_fields, get, pair_flits_of
 from relayfab_hw.routing.gearbox import Gearbox
 from relayfab_hw.routing.parts.tables import load_register
@@ -80,17 +80,20 @@ class Planner(Unit):
     def _pair(self, m: Module, store: TreeStore) -> None:
         relay, tree, token = self._relay, store.kept, self.planned.p
         slot = Signal(range(max(2, relay.max_pairs)))
-        replica = named(m, "replica", tree.p.replicas[slot])
+        replica = Signal(wire.PAIR_EXPERT.bits)  # that of `slot`, taken from the memory beforehand
+        replicas = list(tree.p.replicas)
         m.d.sync += self.chosen.valid.eq(0)
         with m.FSM():
             with m.State("WAIT"), m.If(tree.valid):
                 m.d.sync += [token.pairs.eq(0), slot.eq(relay.max_pairs - 1)]
+                m.d.sync += replica.eq(replicas[-1])
                 m.next = "PAIR"
                 with m.If(tree.p.collect):
                     m.next = "HEAD"
             # From the last slot down, so that the empty ones leave no gap.
             with m.State("PAIR"):
                 m.d.sync += [slot.eq(slot - 1), self.chosen.replica.eq(replica)]
+                m.d.sync += replica.eq(select(slot, [replicas[-1], *replicas[:-1]]))
                 with m.If(replica != EMPTY_SLOT):
                     m.d.sync += token.pairs.eq(Cat(replica, tree.p.gates[slot], token.pairs))
                     m.d.sync += self.chosen.valid.eq(1)

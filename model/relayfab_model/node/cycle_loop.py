@@ -217,7 +217,8 @@ def _run_cycle(
     allowed = is_writing(file) and registers.is_allowed(node, controller, file.write_index)
     word = read_word(file, wholes.decoder)
     if is_reading(file) and wholes.decoder.kinds[file.read_index] == STATUS:
-        word = registers.status_word(node, controller, relay.control, file.read_index)
+        word = registers.status_word(node, controller, file.read_index)
+    logic.stale, logic.malformed = relay.control.stale, relay.control.malformed
     registers.step_counters(node, controller)
     step_links(logic.links, node.adapters, hops.degree, running)
     _step_hosts(node, relay_node, now)

@@ -36,6 +36,9 @@ class Logic(Record):
     running: int
     stopping: int
     irq: int
+    stale: int
+    malformed: int
+    """The relay's two counts, a cycle late."""
     table: TableWrite
     registers: RegisterFile
     links: Links

@@ -7,7 +7,6 @@ from relayfab_model.kernel.jit import hot, step
 from relayfab_model.node.node import WholeNode
 from relayfab_model.node.optics import part_of
 from relayfab_model.optical.controller import OFF, Controller
-from relayfab_model.relay.parts.control import Control
 from relayfab_model.spec.node_registers import TIMEOUTS, address_of, field_of
 from relayfab_model.spec.register_map import BLOCK_BYTES
 from relayfab_model.spec.tree_builder import ADDRESS_BITS
@@ -85,7 +84,7 @@ def _link_status(node: WholeNode, controller: Controller, port: int, index: int)
 
 
 @step
-def status_word(node: WholeNode, controller: Controller, relay: Control, index: int) -> int:
+def status_word(node: WholeNode, controller: Controller, index: int) -> int:
     dma, faults = node.logic.dma, node.logic.dma.faults
     if index >= _MAP:
         port = (index - _MAP) // _BLOCK_WORDS
@@ -93,7 +92,7 @@ def status_word(node: WholeNode, controller: Controller, relay: Control, index: 
     if index == _STATUS:
         return node_status(node, controller)
     if index in (_STALE, _MALFORMED):
-        return relay.stale if index == _STALE else relay.malformed
+        return node.logic.stale if index == _STALE else node.logic.malformed
     if index == _DMA_STATE:
         return faults.active | faults.resting << 1 | int(is_busy(dma.core.batches.shared)) << 2
     if index in (_TAKEN, _COMPLETED):

@@ -65,6 +65,10 @@ class NodeSimulation(Simulation):
             raise InputError(
                 Key("unit", "node"), " moves tensors by DMA. ", *needs_axi_width(relay)
             )
+        if (levels := self.network.plant.levels) > node.optical.levels:
+            raise InputError(
+                "this topology needs ", Key("levels", levels), f", not {node.optical.levels}"
+            )
         return node.relay
 
     def _needs(self) -> dict[str, int]:
@@ -83,6 +87,8 @@ class NodeSimulation(Simulation):
             "experts": batches.experts,
             "replicas": max(replicas, batches.experts),
         }
+        if "experts" in self.settings.chosen(BuilderSettings):  # a preset's, so as it is exported
+            needs["replicas"] = max(replicas, self.settings.to(BuilderSettings).replicas)
         needs["max_tokens"] = max(_FEWEST_TOKENS, 1 << (tokens * (1 + dead) - 1).bit_length())
         needs["local_experts"] = held * (1 + dead)
         for name, least in needs.items():

@@ -26,7 +26,16 @@ PRESETS: dict[str, dict[str, int | str]] = {
         "batches": 2,
         "builder_stages": 5,
         "link_rate": "3.2Gb/s",
-        "link_latency": "1.2us",
+        "nodes": 8,
+        "experts": 64,
+        "max_tokens": 256,
+        "streams": 0,
+        "address_bits": 32,
+        "local_experts": 16,
+        "outstanding": 4,
+        "levels": 1,
+        "timer_bits": 24,
+        "replay_flits": 512,
     }
 }
 

@@ -87,6 +87,14 @@ CATALOGUE: tuple[Proof | Search, ...] = (
         quick=True,
     ),
     Proof(
+        "fifo_front_register",
+        _BOTH_HALVES,
+        fifo,
+        {"bits": 2, "largest_capacity": 4, "registered": False, "front_register": True},
+        (faults.POP_MISSED,),
+        quick=True,
+    ),
+    Proof(
         "cell_pool",
         _BOTH_HALVES,
         cell_pool,

@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 from relayfab_hw.dma.lane.locator import Locator
 from relayfab_hw.dma.lane.requests import REQUEST, is_posted
 from relayfab_hw.dma.layouts import ENTRY, TAGS, batch_layout, batch_of, commands, posting_layout
-from relayfab_hw.dma.queue import give, items, queue
+from relayfab_hw.dma.queue import carry, give, items, queue
 from relayfab_hw.logic import index_bits, read, select, table
 from relayfab_hw.relay.parts.header import get
 from relayfab_hw.unit import Unit
@@ -57,6 +57,20 @@ class Gatherer(Unit):
         locator = m.submodules.locator = Locator(shape, rows_bits=shape.index_bits)
         wiring.connect(m, locator.command, wiring.flipped(self.read))
         m.d.comb += [locator.nodes.eq(1), self.stray_packet.eq(locator.stray)]
+        carry(
+            m,
+            locator.job,
+            base=base,
+            rows=-1,
+            flits=batch.output_flits,
+            row=entry["index"][: shape.index_bits],
+            chunk=get(header, wire.CHUNK),
+            beats=get(header, wire.LENGTH),
+            mark=Client.OUTPUT,
+        )
+        carry(m, self.term, gate=entry.gate, final=final)
+        carry(m, self.header, header=header)
+        carry(m, self.bounced, header=header, awaited=entry.expert)
 
         def go_on() -> None:
             m.d.sync += [number.eq(Mux(final, 0, number + 1)), checked.eq(checked ^ final)]
@@ -89,23 +103,13 @@ class Gatherer(Unit):
                 with m.Else():
                     m.next = "BOUNCE"
             with m.State("BOUNCE"):
-                give(m, self.bounced, header=header, awaited=entry.expert)
+                give(m, self.bounced)
                 m.next = "LOAD"
             with m.State("READ"), m.If(locator.job.ready & self.term.ready & self.header.ready):
-                give(
-                    m,
-                    locator.job,
-                    base=base,
-                    rows=-1,
-                    flits=batch.output_flits,
-                    row=entry["index"][: shape.index_bits],
-                    chunk=get(header, wire.CHUNK),
-                    beats=get(header, wire.LENGTH),
-                    mark=Client.OUTPUT,
-                )
-                give(m, self.term, gate=entry.gate, final=final)
+                give(m, locator.job)
+                give(m, self.term)
                 with m.If(number == 0):
-                    give(m, self.header, header=header)
+                    give(m, self.header)
                 go_on()
                 with m.If(final):
                     m.next = "LOAD"

@@ -6,8 +6,8 @@ from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.dma.homes import home_of
 from relayfab_hw.dma.layouts import ENTRY, PLACE, asks, batch_layout, row_bits
-from relayfab_hw.dma.queue import give
-from relayfab_hw.logic import index_bits
+from relayfab_hw.dma.queue import carry, give
+from relayfab_hw.logic import index_bits, short_product
 from relayfab_hw.relay.parts.header import get
 from relayfab_hw.routing.ports import TABLE_WRITE
 from relayfab_hw.unit import Unit
@@ -55,7 +55,9 @@ class Lister(Unit):
         home = home_of(m, shape, self.table, get(pairs, wire.PAIR_EXPERT), when=looks)
         row, expert = Signal(row_bits(shape)), Signal.like(home.expert)
         source = self.source[: index_bits(shape.builder.nodes)]
-        m.d.sync += row.eq(source * self.batch.source_rows + self.token[: shape.token_bits])
+        first_row = short_product(source, self.batch.source_rows)
+        m.d.sync += row.eq(first_row + self.token[: shape.token_bits])
+        carry(m, self.ask, expert=expert, row=row, first=found == 0)
 
         def go_on() -> None:
             m.d.sync += [pairs.eq(pairs[wire.PAIR_BITS :]), left.eq(left - 1)]
@@ -95,7 +97,7 @@ class Lister(Unit):
                 with m.Else():
                     m.d.sync += self.stray.eq(1)
             with m.State("ASK"):
-                give(m, self.ask, expert=expert, row=row, first=found == 0)
+                give(m, self.ask)
                 with m.If(self.ask.ready):
                     m.next = "WAIT"
             with m.State("WAIT"), m.If(self.answered):

@@ -4,8 +4,8 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.dma.layouts import BEATS_BITS, commands
-from relayfab_hw.dma.queue import give, items
-from relayfab_hw.logic import index_bits, named, times
+from relayfab_hw.dma.queue import carry, give, items
+from relayfab_hw.logic import index_bits, short_product, stage, times
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import dma, wire
 from relayfab_model.spec.dma import DmaShape
@@ -35,37 +35,41 @@ class Locator(Unit):
         super().__init__({"job": In(job), "nodes": In(9), "command": command, "stray": Out(1)})
 
     def build(self, m: Module) -> None:
-        shape, job = self._shape, Signal(self.job.payload.shape(), name="held")
+        shape, job = self._shape, Signal(self.job.payload.shape(), name="held", reset_less=True)
         node_bits, chunk_flits = index_bits(shape.builder.nodes), shape.relay.chunk_flits
-        row, offset = Signal(node_bits + len(job.rows)), Signal(wire.TOKEN_FLITS_BITS)
-        start, left = (
-            Signal(len(row) + BEATS_BITS),
-            Signal(range(-(1 << len(offset)), 1 << BEATS_BITS)),
+        row = short_product(job.source[:node_bits], job.rows) + job.row[: len(job.rows)]
+        placed = stage(
+            m,
+            "placed",
+            row=row[: node_bits + len(job.rows)],
+            offset=Mux(job.whole, 0, times(job.chunk, chunk_flits))[: wire.TOKEN_FLITS_BITS],
+            is_inside=(job.source < self.nodes) & (job.row < job.rows),
         )
-        is_inside = Signal()
-        expected = named(m, "expected", Mux(left < chunk_flits, left, chunk_flits))
+        offset = placed["offset"]
+        scaled = stage(m, "scaled", start=placed["row"] * job.flits, left=job.flits - offset)
+        left = scaled["left"].as_signed()
+        fits = Mux(
+            job.beats == chunk_flits,
+            left >= chunk_flits,
+            (job.beats == left) & job.beats.any() & (job.beats < chunk_flits),
+        )
+        beats = Mux(job.whole, job.flits, job.beats)
+        carry(m, self.command, address=job.base, beats=beats, mark=job.mark)
         with m.FSM():
             with m.State("IDLE"):
                 m.d.comb += self.job.ready.eq(1)
+                m.d.sync += job.eq(self.job.payload)
                 with m.If(self.job.valid):
-                    m.d.sync += job.eq(self.job.payload)
                     m.next = "ROW"
             with m.State("ROW"):
-                m.d.sync += [
-                    row.eq(job.source[:node_bits] * job.rows + job.row[: len(job.rows)]),
-                    offset.eq(Mux(job.whole, 0, times(job.chunk, chunk_flits))),
-                    is_inside.eq((job.source < self.nodes) & (job.row < job.rows)),
-                ]
                 m.next = "SCALE"
             with m.State("SCALE"):
-                m.d.sync += [start.eq(row * job.flits), left.eq(job.flits - offset)]
                 m.d.sync += job.base.eq(job.base + offset)
                 m.next = "ADD"
             with m.State("ADD"):
-                fits = job.whole | ((left > 0) & (job.beats == expected))
-                m.d.sync += [job.base.eq(job.base + start), self.stray.eq(~(is_inside & fits))]
+                m.d.sync += job.base.eq(job.base + scaled["start"])
+                m.d.sync += self.stray.eq(~(placed["is_inside"] & (job.whole | fits)))
                 m.next = "GIVE"
             with m.State("GIVE"), m.If(~self.stray & self.command.ready):
-                beats = Mux(job.whole, job.flits, job.beats)
-                give(m, self.command, address=job.base, beats=beats, mark=job.mark)
+                give(m, self.command)
                 m.next = "IDLE"

@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.dma.lane.locator import Locator
 from relayfab_hw.dma.layouts import EXPERT_BITS, PLACE, TAGS, batch_layout, batch_of, commands
-from relayfab_hw.dma.queue import give, inner_queue, items
+from relayfab_hw.dma.queue import carry, give, inner_queue, items
 from relayfab_hw.logic import select
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.header import get
@@ -54,18 +54,31 @@ class Requests(Unit):
         back, waiting = inner_queue(m, "waiting", relay.landing_cells, **REQUEST)
         held, requeues = Signal(waiting.payload.shape()), Signal()
         m.d.comb += self.bounced.ready.eq(1)
+        carry(m, back, header=arrived, awaited=0)
         with m.If(self.bounced.valid):
             m.d.comb += [back.valid.eq(1), back.payload.eq(self.bounced.payload)]
         with m.Elif(requeues):
             m.d.comb += [back.valid.eq(1), back.payload.eq(held)]
         with m.Elif(is_whole):
-            give(m, back, header=arrived, awaited=0)
+            give(m, back)
             m.d.sync += is_whole.eq(0)
 
         locator = m.submodules.locator = Locator(shape, rows_bits=shape.token_bits)
         wiring.connect(m, locator.command, wiring.flipped(self.read))
         m.d.comb += [locator.nodes.eq(self.place.nodes), self.stray.eq(locator.stray)]
         batch = batch_of(m, "own_batch", self.batch, get(held.header, wire.BATCH))
+        carry(m, self.opened, header=held.header)
+        carry(
+            m,
+            locator.job,
+            base=batch.records,
+            rows=batch.source_rows,
+            flits=shape.record_flits,
+            source=get(held.header, wire.SOURCE),
+            row=get(held.header, wire.TOKEN)[:-1],
+            whole=1,
+            mark=Client.RECORD,
+        )
         with m.FSM():
             with m.State("TAKE"), m.If(waiting.valid):
                 m.d.comb += waiting.ready.eq(1)
@@ -80,16 +93,6 @@ class Requests(Unit):
                 with m.If(~self.bounced.valid):
                     m.next = "TAKE"
             with m.State("OPEN"), m.If(self.opened.ready & locator.job.ready):
-                give(m, self.opened, header=held.header)
-                give(
-                    m,
-                    locator.job,
-                    base=batch.records,
-                    rows=batch.source_rows,
-                    flits=shape.record_flits,
-                    source=get(held.header, wire.SOURCE),
-                    row=get(held.header, wire.TOKEN)[:-1],
-                    whole=1,
-                    mark=Client.RECORD,
-                )
+                give(m, self.opened)
+                give(m, locator.job)
                 m.next = "TAKE"

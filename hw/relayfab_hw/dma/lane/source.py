@@ -7,7 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.dma.layouts import BEATS_BITS, commands, tokens_to_collect, tokens_to_send
-from relayfab_hw.dma.queue import give, inner_queue, items, queue
+from relayfab_hw.dma.queue import carry, give, inner_queue, items, queue
 from relayfab_hw.logic import named
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.routing.lane_packer import LanePacker
@@ -41,7 +41,8 @@ class Source(Unit):
             queue(m, "asks", self.ask, 2),
         )
         self._read_ahead(m)
-        values = queue(m, "values", self.values, shape.chunks_ahead * shape.relay.chunk_flits)
+        room = shape.chunks_ahead * shape.relay.chunk_flits
+        values = queue(m, "values", self.values, room, front_register=True)
         sender, asker = self._packer(m, "sender", token), self._packer(m, "asker", ask)
         wiring.connect(m, values, sender.values)
         wiring.connect(m, sender.dispatch_in, wiring.flipped(self.dispatch_in))
@@ -74,13 +75,14 @@ class Source(Unit):
             Signal(range(shape.chunks_ahead + 1)),
             named(m, "is_last", left <= chunk_flits),
         )
+        beats = Mux(is_last, left, chunk_flits)[: chunk_flits.bit_length()]
+        carry(m, self.read, address=address, beats=beats, mark=Client.TOKEN)
         with m.If(left == 0):
             m.d.comb += unread.ready.eq(1)
             with m.If(unread.valid):
                 m.d.sync += [address.eq(unread.p.address), left.eq(self.token_flits)]
         with m.Elif((held != shape.chunks_ahead) & self.read.ready):
-            beats = Mux(is_last, left, chunk_flits)
-            give(m, self.read, address=address, beats=beats, mark=Client.TOKEN)
+            give(m, self.read)
             m.d.sync += [
                 address.eq(address + chunk_flits),
                 left.eq(Mux(is_last, 0, left - chunk_flits)),

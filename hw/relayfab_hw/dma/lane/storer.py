@@ -14,8 +14,8 @@ from relayfab_hw.dma.layouts import (
     commands,
     dispatch_layout,
 )
-from relayfab_hw.dma.queue import give, items, queue
-from relayfab_hw.logic import flit_of, named
+from relayfab_hw.dma.queue import carry, give, items, queue
+from relayfab_hw.logic import flit_of, index_bits, named
 from relayfab_hw.relay.parts.bus import flit_stream
 from relayfab_hw.relay.parts.header import fixed_fields, get, pair_flits_of
 from relayfab_hw.unit import Unit, expose
@@ -67,7 +67,9 @@ class Storer(Unit):
         pair_flits = named(m, "pair_flits", pair_flits)
         self._place(m, batch, pair_flits)
 
-        blank, flit, takes = queue(m, "blanks", self.blank, 2), Signal(BEATS_BITS), Signal()
+        blank, zeros, takes = queue(m, "blanks", self.blank, 2), Signal(BEATS_BITS), Signal()
+        longest = max(relay.header.bare.flits, relay.pair_flits, shape.record_flits)
+        flit = Signal(index_bits(longest))
         is_sum, is_whole, unplaced = self._is_sum, self._is_whole, self._unplaced
         valid = named(m, "valid", Mux(is_sum, self.result.valid, self.dispatch_out.valid))
         arriving = Signal(self.result.payload.shape())
@@ -79,6 +81,7 @@ class Storer(Unit):
             lister.pairs["index"].eq(flit),
             lister.pairs.last.eq(flit + 1 == pair_flits),
         ]
+        carry(m, beat, data=arriving.data)
 
         def count(is_last: Value, then: str) -> None:
             m.d.sync += flit.eq(Mux(is_last, 0, flit + 1))
@@ -93,6 +96,7 @@ class Storer(Unit):
 
         with m.FSM():
             with m.State("IDLE"), m.If(~unplaced):
+                m.d.sync += zeros.eq(1)
                 with m.If(lister.finished):
                     begin("RECORD", of_sum=0, source=lister.source, token=lister.token)
                 with m.Elif(self.result.valid):
@@ -120,7 +124,7 @@ class Storer(Unit):
             with m.State("BODY"), m.If(beat.ready):
                 m.d.comb += takes.eq(1)
                 with m.If(valid):
-                    give(m, beat, data=arriving.data)
+                    give(m, beat)
                     with m.If(arriving.last):
                         m.next = "IDLE"
             with m.State("RECORD"), m.If(beat.ready):
@@ -129,7 +133,9 @@ class Storer(Unit):
                 count(lister.stored, "IDLE")
             with m.State("BLANK"), m.If(beat.ready):
                 give(m, beat, data=0)
-                count(flit + 1 == batch.output_flits, "IDLE")
+                m.d.sync += zeros.eq(zeros + 1)
+                with m.If(zeros == batch.output_flits):
+                    m.next = "IDLE"
 
     def _place(self, m: Module, batch: Signal, pair_flits: Value) -> None:
         """A packet's body starts for the writer's buffer while its address is found."""

@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib.wiring import In, Out
 
 from relayfab_hw.dma.layouts import commands
-from relayfab_hw.dma.queue import give, inner_queue, items, queue
+from relayfab_hw.dma.queue import carry, give, inner_queue, items, queue
 from relayfab_hw.logic import index_bits, lowest_alone, named, one_hot_mux
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import dma
@@ -31,6 +31,7 @@ class Bursts(Unit):
         beats = Signal(range(self._longest + 1))
         ends = Signal()
         room = named(m, "room", self._longest - left.address[: index_bits(self._longest)])
+        carry(m, self.burst, address=left.address, mark=left.mark, ends=ends, more=beats - 1)
         with m.FSM():
             with m.State("IDLE"), m.If(chosen.any()):
                 m.d.comb += [each.ready.eq(bit) for each, bit in zip(fronts, chosen, strict=True)]
@@ -41,7 +42,7 @@ class Bursts(Unit):
                 m.d.sync += [beats.eq(Mux(fits, left.beats, room)), ends.eq(fits)]
                 m.next = "OFFER"
             with m.State("OFFER"):
-                give(m, self.burst, address=left.address, mark=left.mark, ends=ends, more=beats - 1)
+                give(m, self.burst)
                 with m.If(self.burst.ready):
                     m.d.sync += [
                         left.address.eq(left.address + beats),
@@ -80,8 +81,9 @@ def issue(
         unit.quiet.eq(~awaited.valid),
     ]
     issues = named(m, "issues", burst.valid & burst.ready & ~unit.abort)
+    carry(m, sent, **{name: burst.p[name] for name in fields})
     with m.If(issues):
-        give(m, sent, **{name: burst.p[name] for name in fields})
+        give(m, sent)
         m.d.sync += [
             port("valid").eq(1),
             port("addr").eq(burst.p.address.shift_left(shift)),

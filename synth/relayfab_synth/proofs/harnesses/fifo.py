@@ -7,10 +7,15 @@ from relayfab_synth.proofs.harness import Harness
 from relayfab_synth.proofs.harnesses.stand_ins import ShiftQueue
 
 
-def fifo(*, bits: int, largest_capacity: int, registered: bool) -> Harness:
+def fifo(
+    *, bits: int, largest_capacity: int, registered: bool, front_register: bool = False
+) -> Harness:
     """`registered` gives even these small ones the form that a large one has."""
     sizes, macro_words = range(1, largest_capacity + 1), 1 if registered else largest_capacity + 1
-    units = {size: Fifo(bits=bits, capacity=size, macro_words=macro_words) for size in sizes}
+    units = {
+        size: Fifo(bits=bits, capacity=size, macro_words=macro_words, front_register=front_register)
+        for size in sizes
+    }
     h, turned_over = Harness(*units.values()), []
     for capacity, unit in units.items():
         name, front = f"of_{capacity}", unit.front
