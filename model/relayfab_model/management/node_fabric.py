@@ -148,9 +148,14 @@ class NodeFabric(OpticalFabric):
         if wanted["timeouts"] != known["timeouts"]:
             # Frames of the old neighbours are still on their way when a switch has moved.
             longer = {"settle": self.longest_delay, "listen": self._relock_cycles}
-            for name in TIMEOUTS:
-                driver.write(f"optical.{name}", int(wanted["timeouts"][name]) + longer.get(name, 0))
-            driver.write("optical.outage", self.outage_cycles)
+            timeouts = {
+                name: int(wanted["timeouts"][name]) + longer.get(name, 0) for name in TIMEOUTS
+            }
+            for name, cycles in (timeouts | {"outage": self.outage_cycles}).items():
+                if cycles >> self.ocs_parameters.timer_bits:
+                    bits = Key("timer_bits", cycles.bit_length())
+                    raise InputError(f"the {name} time-out is {cycles:,} cycles, and needs ", bits)
+                driver.write(f"optical.{name}", cycles)
         if wanted["proceed"] != known["proceed"]:
             driver.write("optical.proceed", int(wanted["proceed"]))
         if (change := wanted["change"])["valid"]:

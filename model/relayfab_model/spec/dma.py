@@ -16,6 +16,8 @@ WORD_BITS = 32
 FLIT_BITS = (32, 64, 128, 256, 512, 1024)
 """The widths that AXI4 allows."""
 PAGE_BYTES, MAX_BURST_BEATS = 4096, 256
+CACHE = 0b0010
+"""AxCACHE. A bufferable write could be answered before it is in memory, and so be overtaken."""
 
 DESCRIPTOR_WORDS, DESCRIPTOR_STRIDE_WORDS = 18, 32
 COUNT_BITS = 16

@@ -105,8 +105,9 @@ def show_changes(result: SimulationResult) -> None:
         for fault in change.faults:
             print(printable(f"  {fault}"))
     repeated = sum(each.outcome == "repeated" for each in timeline.attempts)
+    switches = f", with switches of {timeline.switch_cycles:,}" if timeline.reconfigurations else ""
     print(
-        f"{timeline.cycles:,} cycles in all, with switches of {timeline.switch_cycles:,}; "
+        f"{timeline.cycles:,} cycles in all{switches}; "
         f"batches: {len(timeline.attempts)} started, {timeline.replays} replayed"
         + (f", {repeated} carried while other groups changed" if repeated else "")
     )

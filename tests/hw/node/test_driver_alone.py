@@ -130,10 +130,12 @@ def test_a_batch_is_posted_with_its_sizes_and_its_pace(driver, node):
     driver.must("set_timing", Timing(fibre=100))
     driver.start()
     assert driver.dispatch(Batch(**SHAPE)) == ("OK", 0)
-    expected = descriptor(7, 3) | {"token_flits": 3, "output_flits": 5, "list_words": 4 * 8 + 1}
+    expected = descriptor(7, 3) | {"token_flits": 3, "output_flits": 5, "list_words": 4 * 8 * 2 + 1}
     expected |= {name: SHAPE[name] for name in ("top_k", "experts", "source_rows", "lists")}
     assert expected.items() <= driver.posted(Kind.DISPATCH).items()
+    assert driver.load("tables", [[0, 4]]) == "AGAIN"
     driver.complete(Event.RECEIVED, peak=11)
+    assert driver.load("tables", [[0, 4]]) == "OK"
     assert driver.combine(0, 64) == "OK"
     # Five flits are three chunks, each with a header of two.
     link_cycles = 100 + NodeUnit(**node.options).design().parameters.link.latency_cycles

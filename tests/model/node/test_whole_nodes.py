@@ -119,6 +119,7 @@ def test_carrying_no_values_changes_no_cycle():
         ({"unit": "node", "max_tokens": 2}, "max_tokens"),
         ({"unit": "node", "local_experts": 1}, "local_experts"),
         ({"unit": "node", "address_bits": 24, "hidden": 1 << 17}, "address_bits"),
+        ({"unit": "node", "timer_bits": 10, "switch_time": "10ns"}, "time-out is .*timer_bits"),
         ({"outstanding": 8}, "outstanding` needs"),
     ],
 )

@@ -11,7 +11,7 @@ from relayfab_hw.logic import index_bits, lowest_alone, named, one_hot_mux
 from relayfab_hw.unit import Unit
 from relayfab_model.spec import dma
 
-_INCREMENTING, _MODIFIABLE_AND_BUFFERABLE = 1, 0b0011
+_INCREMENTING = 1
 
 
 class Bursts(Unit):
@@ -77,7 +77,7 @@ def issue(
         burst.ready.eq(~port("valid") & sent.ready & allowed),
         port("size").eq(shift),
         port("burst").eq(_INCREMENTING),
-        port("cache").eq(_MODIFIABLE_AND_BUFFERABLE),
+        port("cache").eq(dma.CACHE),
         unit.quiet.eq(~awaited.valid),
     ]
     issues = named(m, "issues", burst.valid & burst.ready & ~unit.abort)

@@ -99,8 +99,9 @@ relayfab_status relayfab_load_tables(relayfab_node *node, const relayfab_word *w
                                      size_t count) {
     uint32_t following = UINT32_MAX;
     /* The node would take them once its own tokens have gone, but others' are still to come. */
-    if (has_a_batch(node))
-        return RELAYFAB_AGAIN;
+    for (size_t tag = 0; tag < COUNT(node->tags); tag++)
+        if (node->started && node->tags[tag].busy && !node->tags[tag].received)
+            return RELAYFAB_AGAIN;
     for (size_t at = 0; at < count; at++) {
         TRY(load(node, &following, words[at].address, words[at].word));
         if (words[at].address == TABLE(SETTING, RELAYFAB_SETTING_NODES))
@@ -305,7 +306,9 @@ relayfab_status relayfab_measure(const relayfab_batch *batch, relayfab_sizes *si
     uint64_t token_flits = divided_up(batch->token_bytes, FLIT_BYTES);
     uint64_t output_flits = divided_up(batch->output_bytes, FLIT_BYTES);
     uint64_t rows = (uint64_t)batch->nodes * batch->source_rows;
-    uint64_t list_words = RELAYFAB_LIST_HEAD_WORDS + (batch->list_rows ? batch->list_rows : rows);
+    /* A token that names an expert twice is listed twice. */
+    uint64_t most = least(rows * batch->top_k, RELAYFAB_MAX_LIST_WORDS - RELAYFAB_LIST_HEAD_WORDS);
+    uint64_t list_words = RELAYFAB_LIST_HEAD_WORDS + (batch->list_rows ? batch->list_rows : most);
     if (!is_within(batch->nodes, 1, ABOUT(GROUP, NODES)) ||
         !is_within(batch->rounds, 1, RELAYFAB_MAX_ROUNDS) || batch->format > RELAYFAB_FORMAT_FP32 ||
         !is_within(batch->source_rows, batch->tokens, RELAYFAB_NODE_ABOUT_DMA_TOKENS_EXPECTED) ||

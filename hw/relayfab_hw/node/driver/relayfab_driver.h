@@ -80,7 +80,8 @@ typedef struct {
     uint32_t address, word;
 } relayfab_word;
 
-/* The group's writes and then the node's own, after each stop or change. */
+/* The group's writes and then the node's own, after each stop or change. A new placement can be
+ * loaded once every batch has been received. */
 relayfab_status relayfab_load_tables(relayfab_node *node, const relayfab_word *words, size_t count);
 
 /* In cycles of clk. */
@@ -145,7 +146,7 @@ typedef struct {
     uint32_t token_bytes, output_bytes; /* Of a row. Each is rounded up to whole flits. */
     /* This node's own. */
     uint32_t tokens, top_k, experts;
-    uint32_t list_rows; /* The most that one expert can get; 0 for nodes * source_rows. */
+    uint32_t list_rows; /* The most that one expert can get; 0 for nodes * source_rows * top_k. */
     /* On whole flits. */
     uint64_t activations, received, records;
     /* On whole words. */

@@ -68,7 +68,7 @@ def build_bursts(bursts: Bursts, plan: Plan, *, words: int, clients: int, outsta
     shift = words.bit_length()
     bursts.clients, bursts.longest = clients, min(dma.MAX_BURST_BEATS, dma.PAGE_BYTES >> shift)
     bursts.address_mask = (1 << plan.shape.dma.address_bits - shift) - 1
-    bursts.channel.size_code, bursts.channel.burst, bursts.channel.cache = shift, 1, 0b0011
+    bursts.channel.size_code, bursts.channel.burst, bursts.channel.cache = shift, 1, dma.CACHE
     build_queue(bursts.awaited, plan, outstanding)
     for queue in bursts.commands[:clients]:
         build_queue(queue, plan, 2)
