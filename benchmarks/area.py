@@ -8,16 +8,14 @@ from tables import heading, row
 import relayfab
 
 FPGA = {"preset": "fpga"}
-SMALL_BUILDER = {"nodes": 8, "degree": 3, "max_pairs": 4, "experts": 64, "max_tokens": 256}
-SMALL_BUILDER |= {"depth_limit": 5, "tree_nodes": 8}
 UNITS = {
     "reducer": FPGA,
     "multicast": FPGA,
     "relay": FPGA,
     "ocs": {"degree": 4, "flit_bits": 64},
     "link": FPGA,
-    "treebuilder": FPGA | SMALL_BUILDER,
-    "node": FPGA | {"nodes": 8, "experts": 64, "max_tokens": 256},
+    "treebuilder": FPGA | {"depth_limit": 5},
+    "node": FPGA,
 }
 
 
@@ -26,12 +24,11 @@ def counts(*values: float | None) -> list[str]:
 
 
 def clocks() -> None:
-    heading("Unit", "LUTs", "Flip-flops", "Block RAMs", "MHz")
-    placed = [(unit, UNITS[unit]) for unit in reversed(UNITS)]
-    for unit, options in (*placed, ("reducer", {})):
-        found = relayfab.synth(unit, place=unit != "node", **options)
-        name = f"`{unit}{' --preset fpga' if 'preset' in options else ''}`"
-        row([name, *counts(found.luts, found.flip_flops, found.block_rams, found.fmax_mhz)])
+    heading("Unit", "LUTs", "Flip-flops", "Block RAMs", "DSPs", "MHz")
+    for unit in ("node", "relay", "link", "treebuilder"):
+        found = relayfab.synth(unit, **UNITS[unit])
+        sizes = (found.luts, found.flip_flops, found.block_rams, found.multipliers)
+        row([f"`{unit}`", *counts(*sizes, found.fmax_mhz)])
 
 
 def units() -> None:

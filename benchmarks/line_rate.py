@@ -190,22 +190,15 @@ def windows(_: list[Traffic]) -> None:
         row([f"`{policy}`", *(by_phase(each)[1] for each in results)])
 
 
-def fpga(traffics: list[Traffic]) -> None:
-    """A trace gets room for 8 pairs, so that any can run. Room that is unused costs no cycle."""
-    heading("Further flags", "Traffic", "Dispatch, %", "Combine, %", "Dispatch, ms", "Combine, ms")
-    top_four = relayfab.Workload("uniform", experts=64, top_k=4, tokens_per_node=256)
-    changes = ({"reducers": 4}, {"lanes": 2}, {"depth_limit": 4, "cells": 44})
-    runs = [(traffic, {}) for traffic in traffics] + [(UNIFORM, each) for each in changes]
-    for traffic, change in runs:
-        options = change | {"preset": "fpga", "hidden": HIDDEN, "timing_only": True, "seed": SEED}
-        if traffic != UNIFORM:
-            options["max_pairs"] = 8
-        tokens = top_four if traffic == UNIFORM else workload(traffic, 256)
-        result = relayfab.simulate(tokens, "expander:8,degree=3", **options)
-        flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in change.items())
+def fpga(_: list[Traffic]) -> None:
+    """Whole nodes, as a share of the line's raw rate."""
+    heading("Further flags", "Dispatch, %", "Combine, %", "Dispatch, ms", "Combine, ms")
+    tokens = relayfab.Workload("uniform", experts=64, top_k=4, tokens_per_node=128)
+    options = {"unit": "node", "preset": "fpga", "hidden": 2048, "timing_only": True, "seed": SEED}
+    for name, change in (("None", {}), ("`--lanes 2`", {"lanes": 2})):
+        result = relayfab.simulate(tokens, "expander:8,degree=3", **options | change)
         cycles = (result.dispatch_cycles, result.combine_cycles)
-        times = [f"{each * result.cycle_ns / 1e6:.1f}" for each in cycles]
-        row([f"`{flags}`" if flags else "None", named(traffic), *by_phase(result), *times])
+        row([name, *by_phase(result), *(f"{each * result.cycle_ns / 1e6:.2f}" for each in cycles)])
 
 
 if __name__ == "__main__":
