@@ -13,7 +13,7 @@ NODE |= {"frame_flits": 8, "replay_flits": 32, "levels": 1, "timer_bits": 12}
 NODE |= {"address_bits": 24, "outstanding": 4, "streams": 0}
 RUNS = {
     "relay": RELAY | {"load_counts": 8, "mutants": 400},
-    "node": NODE | {"mutants": 200, "soak_cycles": 60_000, "proof_seconds": 0},
+    "node": NODE | {"mutants": 200, "soak_cycles": 60_000, "proof_seconds": 1},
 }
 SEED = 2027
 """The stimulus was improved on the mutants of seed 0, and never on these."""

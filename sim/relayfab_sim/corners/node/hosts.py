@@ -10,11 +10,10 @@ from relayfab_model.management.driver import part
 from relayfab_model.optical.tables import controller_tables
 from relayfab_model.routing.builder_tables import group_tables
 from relayfab_model.routing.router import Router
-from relayfab_model.routing.training import untrained_weights
 from relayfab_model.spec import dma, wire
 from relayfab_model.spec.dma import Event, Kind
 from relayfab_model.spec.optical import State
-from relayfab_model.spec.tree_builder import descriptor
+from relayfab_model.spec.tree_builder import BATCH_FIELDS, descriptor
 from relayfab_model.workload.placement import Placement
 from relayfab_sim.corners.node.tokens import Token
 from relayfab_sim.corners.node.twin import DrivenNodes
@@ -66,11 +65,15 @@ class Batch:
             shared[name] = twin.allocate(size * unit, unit)
         shared["received"] = twin.moved_high(shared["received"])
         sums = twin.moved_high(twin.allocate(rows * self._row_bytes, self._flit_bytes))
+        steps = ("use_step", "price_step", "depth_slack") if random.randrange(2) else ()
         self.dispatch, self.combine = list[dict[str, int]](), list[dict[str, int]]()
         for node, own in enumerate(tokens):
             self.dispatch.append(
                 shared | descriptor(len(own), rounds) | {"experts": len(self._experts[node])}
             )
+            for name in steps:
+                bits = random.randint(1, BATCH_FIELDS[name].bits)
+                self.dispatch[-1][name] = random.getrandbits(bits)
             self.combine.append(
                 {
                     "window": random.choice([1, 2, 3, 1 << random.randrange(dma.WINDOW.bits)]),
@@ -120,7 +123,7 @@ class Hosts:
         router = Router(
             topology,
             depth_limit=min(topology.nodes - 1, node.relay.depth_limit),
-            weights=untrained_weights(topology),
+            weights=np.array([random.uniform(1, 3) for _ in topology.arcs.tail]),
         )
         tables = group_tables(router, 0, placement, node.builder)
         self._writes = [tables.shared + own for own in tables.own.values()]

@@ -25,7 +25,7 @@ from relayfab_sim.nodes import node_locator
 from relayfab_sim.taps import Gatherer
 
 Maker = Callable[[int, int], Token]
-_BATCH_FLITS, _MOST_TOKENS, _MOST_UNTAKEN, _LONG_STALL_CYCLES = 48, 12, 6, 100
+_BATCH_FLITS, _MOST_TOKENS, _MOST_UNTAKEN, _LONG_STALL_CYCLES = 48, 16, 6, 250
 _MOST_CHUNK_BYTES = 1 << 14
 """With longer chunks, tokens of several might not fit the smallest memory."""
 _WRITABLE = (register_map.Kind.SETTING, register_map.Kind.COMMAND)
@@ -88,7 +88,14 @@ class NodeScenes:
         while True:
             yield partial(self._begin, managed=False, memory_cycles=self._random.choice([1, 5]))
             yield from islice(mishaps, len(_MISHAPS) - _CAUSES)
-            yield from (self.stale_epoch, self.arithmetic, self.overlap, self.lap, self._end)
+            yield from (
+                self.stale_epoch,
+                self.arithmetic,
+                self.overlap,
+                self.lap,
+                self.crowd,
+                self._end,
+            )
             yield partial(self._begin, managed=True, memory_cycles=self._random.choice([20, 40]))
             yield from (self.drain, self.crowd, self.overlap, self.bad_descriptors)
             yield from (self.arithmetic, self.overlap, self.cut_link, self._end)
@@ -195,14 +202,14 @@ class NodeScenes:
         for _ in range(random.randrange(5, 10)):
             hosts.read("dma.completed")
             hosts.serve_for(16)
-        self._error_rate = 0.3 / frame
-        hosts.serve_for(12 * frame)
-        self._error_rate = 0
-        twin.fibre_to(random.randrange(self._relay.degree))["latency_cycles"] = 0
+        self._error_rate = 0.2 / frame
+        hosts.serve_for(random.randrange(400))
+        twin.darken(random.randrange(self._relay.degree))
         hosts.serve_for(random.choice([2, 9]) * frame)
         twin.mend_fibres()
         hosts.finish()
         twin.set_stall(0)
+        self._error_rate = 0
         for port, name in product(range(self._relay.degree), _LINK_COUNTERS):
             hosts.read(f"link.{name}", copy=port)
 
@@ -214,10 +221,13 @@ class NodeScenes:
     def crowd(self) -> None:
         """Many tokens for the hub, whose memory stops now and then, so that its queues fill."""
         twin, hosts, kinds = self._twin, self._hosts, self._tokens
-        makers = [kinds.ordinary, kinds.for_the_multiplier, kinds.for_the_weigher]
+        makers = [kinds.ordinary] * 3 + [kinds.for_the_multiplier, kinds.for_the_weigher]
         own, others = (self._random.choices(makers, k=_MOST_TOKENS // each) for each in (1, 2))
-        flits = min(self._relay.chunk_flits, 8)
-        batch = self._batch(own, others, (flits, flits), rounds=self._random.randint(2, 9))
+        own[1::5] = [kinds.with_no_expert] * len(own[1::5])
+        down = min(2 * self._relay.chunk_flits, 16)
+        batch = self._batch(own, others, (down, down // 2), rounds=self._random.randint(2, 9))
+        for fields in batch.combine:
+            fields["window"] = dma.WINDOW.largest
         hosts.post(batch)
         hosts.serve_until(
             lambda: not part(hosts.read("control.status"), "control.status.idle"), "work"
@@ -226,7 +236,7 @@ class NodeScenes:
         for name in ("tables.next", *(f"control.{name}" for name in guarded)):
             self._driver.accesses.append(Access(address_of(name), 1, is_refused=True))
         while Event.RELEASED not in batch.events[self._hub]:
-            hosts.serve_for(self._random.randrange(2 * _LONG_STALL_CYCLES))
+            hosts.serve_for(self._random.randrange(3 * _LONG_STALL_CYCLES))
             twin.play()
             twin.set_stall(1)
             twin.wait(_LONG_STALL_CYCLES)

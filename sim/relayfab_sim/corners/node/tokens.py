@@ -27,10 +27,10 @@ class Token(NamedTuple):
 
 
 def placement_for(shape: DmaShape, order: list[int], stream: np.random.Generator) -> Placement:
-    """The first node has most. Each node has an expert of its own, and then some are replicas."""
+    """The first node has most. Each has an expert of its own, and the others share one more."""
     hub, most = order[0], min(shape.dma.local_experts, _MOST_LOCAL)
-    nodes = [*order, *[hub] * (most - 1), *order[1:3] * (most > 1)][: shape.builder.replicas]
-    experts = min(shape.builder.experts, max(len(nodes) - 2, min(len(nodes), len(order))))
+    nodes = [*order, *[hub] * (most - 1), *order[1:] * (most > 1)][: shape.builder.replicas]
+    experts = min(shape.builder.experts, len(nodes), len(order) + most - (most == 1))
     ids = np.append(np.arange(experts), np.full(len(nodes) - experts, experts - 1))
     shuffled = stream.permutation(len(nodes))
     return Placement(stream.permutation(experts)[ids][shuffled], np.array(nodes)[shuffled])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations
 from random import Random
 from typing import Any
 
@@ -34,6 +35,9 @@ def _round_a_hub(node: NodeParameters, random: Random) -> tuple[Layout, int]:
     near = others[: relay.degree]
     pairs = [(hub, near[port % len(near)]) for port in range(relay.degree)]
     pairs += [(near[0], far) for far in others[relay.degree :]]
+    for pair in combinations(others, 2):  # so that trees have a choice
+        if all(sum(end in each for each in pairs) < relay.degree for end in pair):
+            pairs.append(pair)
     edges = [Edge(*pair, latency_ns=random.randint(1, 6)) for pair in pairs]
     graph = from_edges(count, edges, gbits_per_s=relay.flit_bits)
     ports = random.sample(range(relay.degree), relay.degree)
@@ -109,6 +113,11 @@ class DrivenNodes(NodeFabric):
     def fibre_to(self, port: int) -> Any:
         """Its `port` is where it arrives at the hub. With `latency_cycles` 0 it is dark."""
         return columns(self._optical.at)["far"][self.layout.far[End(self.hub, port)]]
+
+    def darken(self, port: int) -> None:
+        """Both ways."""
+        self.fibre_to(port)["latency_cycles"] = 0
+        columns(self._optical.at)["far"]["latency_cycles"][self.hub, port] = 0
 
     def mend_fibres(self) -> None:
         self._follow_the_light()
