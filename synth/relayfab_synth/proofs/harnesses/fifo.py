@@ -22,7 +22,7 @@ def fifo(
         m = h.m.submodules[f"plain_{name}"] = Module()
         plain = ShiftQueue(m, capacity, push=unit.push, item=unit.item, pop=front.ready)
         h.m.d.comb += [
-            unit.push.eq(h.free(f"pushes_{name}") & plain.has_room),
+            unit.push.eq(h.free(f"pushes_{name}") & plain.has_room_as(unit)),
             unit.item.eq(h.free(f"item_{name}", bits)),
             front.ready.eq(h.free(f"pops_{name}")),
         ]

@@ -32,6 +32,10 @@ class ShiftQueue:
     def holds(self, item: Value) -> Value:
         return any_of(full & (held == item) for full, held in self._places)
 
+    def has_room_as(self, fifo: Fifo) -> Value:
+        """With a front register, a pop makes no room until the next cycle."""
+        return ~self._places[-1][0] if fifo._front_register else self.has_room
+
 
 def plain_fifo(h: Harness, m: Module, fifo: Fifo, *, most: int | None = None) -> None:
     """The `fifo` proofs show that the real one does the same, given the room claimed here.
@@ -46,7 +50,7 @@ def plain_fifo(h: Harness, m: Module, fifo: Fifo, *, most: int | None = None) ->
         front.valid.eq(queue.valid),
         front.payload.eq(Mux(queue.valid, queue.front, anything)),
     ]
-    h.claim(f"overflow_{name}", queue.has_room, when=fifo.push)
+    h.claim(f"overflow_{name}", queue.has_room_as(fifo), when=fifo.push)
 
 
 class PlainDepthQueues:
