@@ -109,7 +109,7 @@ def test_memories_start_with_any_contents_unless_zeroed(zeroed, tmp_path):
 
 
 def test_a_solver_that_gives_no_verdict_proves_nothing(prove, monkeypatch):
-    monkeypatch.setattr(sby, "_find_abc", lambda yosys: "false")
+    monkeypatch.setattr(sby, "find_abc", lambda yosys: "false")
     with pytest.raises(CheckError, match="the prover gave no verdict"):
         prove(PROOFS["cell_pool"])
 
