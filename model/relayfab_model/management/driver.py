@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from relayfab_model.dma.submissions import COUNT_MASK
 from relayfab_model.node.memory import REGION_BITS
 from relayfab_model.spec import dma, node_registers
 from relayfab_model.spec.dma import Cause, DmaShape, Event, Kind
@@ -14,7 +15,6 @@ from relayfab_model.spec.wire import Field
 
 _address_of, _field_of = cache(node_registers.address_of), cache(node_registers.field_of)
 _RING_START = 4 * dma.DESCRIPTOR_STRIDE_WORDS
-_COUNT_MASK = (1 << dma.COUNT_BITS) - 1
 
 
 class Access(NamedTuple):
@@ -134,7 +134,7 @@ class Driver:
             self.next_tag = (tag + 1) % self._shape.relay.batches
 
     def ring(self) -> None:
-        self.write("dma.submitted", self._submitted & _COUNT_MASK)
+        self.write("dma.submitted", self._submitted & COUNT_MASK)
 
     def completions(self) -> Iterator[Completion]:
         while True:
@@ -142,7 +142,7 @@ class Driver:
             if _get(word := int(self._words[entry]), dma.EVENT_LAP) == lap % 2:
                 return
             self._read += 1
-            self.write("dma.acknowledged", self._read & _COUNT_MASK)
+            self.write("dma.acknowledged", self._read & COUNT_MASK)
             event, tag, peak = (
                 _get(word, each) for each in (dma.EVENT, dma.EVENT_TAG, dma.EVENT_PEAK)
             )

@@ -203,6 +203,6 @@ def simulation_of(
     settings: SimulationSettings,
     progress: Progress = silent,
 ) -> Simulation:
-    return (NodeSimulation if settings.unit == "node" else Simulation)(
+    return (NodeSimulation if settings.has_whole_nodes else Simulation)(
         workload, topology, settings, progress
     )
